@@ -12,6 +12,9 @@ type DrainOptions struct {
 	NoWait bool
 	// NoCut leaves running what outlasts the deadline. The node stays draining.
 	NoCut bool
+	// By names the tool that drains, such as "roll", so that it can tell its own
+	// drains from the operator's later on. It never replaces an earlier drain's.
+	By string
 	// Progress, if set, is shown the node a few times a second while the call
 	// blocks. It is never called after the call has returned.
 	Progress func(Node)
@@ -24,6 +27,8 @@ type DrainResult struct {
 	State State  `json:"state"`
 	// InFlight is what still runs: zero unless the call did not wait or cut.
 	InFlight int `json:"in_flight"`
+	// Moved counts the streams that were asked to reconnect elsewhere.
+	Moved int `json:"moved"`
 	// Cut counts the requests and streams that the deadline ended.
 	Cut  int     `json:"cut"`
 	Took Seconds `json:"took_seconds"`

@@ -83,6 +83,9 @@ func (c *Client) drain(ctx context.Context, pool, node string, o DrainOptions, r
 	if o.NoCut {
 		r.query.Set("cut", "false")
 	}
+	if o.By != "" {
+		r.query.Set("by", o.By)
+	}
 	if o.Progress != nil {
 		watching, stop := context.WithCancel(ctx)
 		var watcher sync.WaitGroup

@@ -14,9 +14,9 @@ import (
 // SystemSocket is where the packaged service listens.
 const SystemSocket = "/run/hlb/admin.sock"
 
-// MaxSocketPath is the longest path that a Unix socket can have on both Linux
-// and macOS.
-const MaxSocketPath = 103
+// maxSocketPath is the longest path that a Unix socket can have on both Linux
+// and macOS, less the process id that an upgrade appends.
+const maxSocketPath = 103 - len(".4194304")
 
 const socketName = "admin.sock"
 
@@ -57,7 +57,7 @@ func PrepareDefaultSocket() (string, error) {
 func userSockets() []string {
 	var paths []string
 	if dir, err := UserStateDir(); err == nil {
-		if path := filepath.Join(dir, socketName); len(path) <= MaxSocketPath {
+		if path := filepath.Join(dir, socketName); len(path) <= maxSocketPath {
 			paths = append(paths, path)
 		}
 	}

@@ -132,6 +132,8 @@ type Node struct {
 	// RecentProbes has a letter for each, oldest first: p for a pass, d for a
 	// degraded pass, f for a failure.
 	RecentProbes string `json:"recent_probes"`
+	// DrainedBy is the By of the drain. It is empty for the operator's own.
+	DrainedBy string `json:"drained_by,omitempty"`
 	// DrainDeadline is when a drain in progress cuts what is left.
 	DrainDeadline time.Time `json:"drain_deadline,omitzero"`
 	// Liveness is nil in a pool with no liveness probe.
