@@ -80,7 +80,9 @@ type Pool struct {
 	// Serving counts the nodes that get new requests.
 	Serving int `json:"serving"`
 	// Held counts the requests that wait for a node.
-	Held         int     `json:"held"`
+	Held int `json:"held"`
+	// Queued counts those that wait for a node below its cap.
+	Queued       int     `json:"queued"`
 	DrainTimeout Seconds `json:"drain_timeout_seconds"`
 	// Roll is nil unless the pool's roll lock is taken.
 	Roll  *Roll    `json:"roll,omitempty"`
@@ -131,13 +133,24 @@ type Node struct {
 	Latency Seconds `json:"latency_seconds"`
 	// RecentProbes has a letter for each, oldest first: p for a pass, d for a
 	// degraded pass, f for a failure.
-	RecentProbes string `json:"recent_probes"`
+	RecentProbes string     `json:"recent_probes"`
+	ProbeLatency Seconds    `json:"probe_latency_seconds"`
+	Counts       NodeCounts `json:"counts"`
 	// DrainedBy is the By of the drain. It is empty for the operator's own.
 	DrainedBy string `json:"drained_by,omitempty"`
 	// DrainDeadline is when a drain in progress cuts what is left.
 	DrainDeadline time.Time `json:"drain_deadline,omitzero"`
 	// Liveness is nil in a pool with no liveness probe.
 	Liveness *Liveness `json:"liveness,omitempty"`
+}
+
+// NodeCounts are totals over a node's life in this process.
+type NodeCounts struct {
+	Requests     uint64 `json:"requests"`
+	Failures     uint64 `json:"failures"`
+	ProbesPassed uint64 `json:"probes_passed"`
+	ProbesFailed uint64 `json:"probes_failed"`
+	Ejections    uint64 `json:"ejections"`
 }
 
 // Origin says how a node came to be in its pool.
@@ -221,6 +234,12 @@ type Monitor struct {
 	Reason   string    `json:"reason,omitempty"`
 	Since    time.Time `json:"since"`
 	LastBeat time.Time `json:"last_beat,omitzero"`
+	// Due is when a heartbeat is missed.
+	Due time.Time `json:"due,omitzero"`
+	// The rest describes a URL. RecentProbes is as for a Node.
+	RecentProbes       string    `json:"recent_probes,omitempty"`
+	Latency            Seconds   `json:"latency_seconds,omitzero"`
+	CertificateExpires time.Time `json:"certificate_expires,omitzero"`
 }
 
 // Seconds is a duration that JSON shows as a number of seconds.
