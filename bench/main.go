@@ -1,0 +1,27 @@
+// Bench measures hlb beside other proxies, and drills it under load. It talks
+// only to processes that it starts on loopback. See README.md.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// commands each have a method Run(context.Context) error.
+type commands struct {
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	chosen := kong.Parse(&commands{},
+		kong.Name("bench"),
+		kong.Description("Measure hlb beside other proxies, and drill it under load."),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	chosen.FatalIfErrorf(chosen.Run())
+}
