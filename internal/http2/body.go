@@ -1,0 +1,172 @@
+package http2
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/hlb/hlb/internal/message"
+)
+
+// Only the streams' own windows hold a client back, since one stalled stream
+// could use up a window that all share. Each starts at defaultWindow, and
+// grows while its content is being taken.
+const (
+	connectionWindow = 1 << 30
+	maxStreamWindow  = 2 << 20
+	// maxExtraWindow bounds the growth of all windows on a connection together.
+	maxExtraWindow = 4 << 20
+)
+
+var errBodyStopped = errors.New("the body is no longer read")
+
+// chunk is a link in a list of content. It fills a size class of 32 KiB.
+type chunk struct {
+	next *chunk
+	size int
+	data [32<<10 - 32]byte
+}
+
+var chunks = sync.Pool{New: func() any { return new(chunk) }}
+
+func (c *chunk) release() {
+	if c != nil {
+		c.next, c.size = nil, 0
+		chunks.Put(c)
+	}
+}
+
+// body is a request's content on its way from the client to the handler.
+type body struct {
+	first, last *chunk
+	// lent holds the piece that Next returned last.
+	lent    *chunk
+	trailer message.Header
+	// missing is what Content-Length still promises, or UnknownLength.
+	missing int64
+	// Of the window's size, the client may still send window, and taken has
+	// left the buffer without the client having been told.
+	size, window, taken int
+	ended, stopped      bool
+}
+
+// expect counts n more bytes, and reports whether Content-Length allows them.
+func (b *body) expect(n int, ended bool) bool {
+	if b.missing == message.UnknownLength || b.stopped {
+		return true
+	}
+	b.missing -= int64(n)
+	return b.missing == 0 || b.missing > 0 && !ended
+}
+
+func (b *body) store(data []byte) {
+	for len(data) > 0 {
+		if b.first == nil {
+			b.first = chunks.Get().(*chunk)
+			b.last = b.first
+		} else if b.last.size == len(b.last.data) {
+			b.last.next = chunks.Get().(*chunk)
+			b.last = b.last.next
+		}
+		n := copy(b.last.data[b.last.size:], data)
+		b.last.size += n
+		data = data[n:]
+	}
+}
+
+// discard drops what the handler has not seen.
+func (b *body) discard() {
+	for b.first != nil {
+		unread := b.first
+		b.first = unread.next
+		unread.release()
+	}
+	b.last = nil
+}
+
+func (b *body) release() {
+	b.discard()
+	b.lent.release()
+	b.lent = nil
+}
+
+func (s *stream) receiveLocked(data []byte, padding int, ended bool) {
+	b := &s.body
+	b.window -= len(data) + padding
+	b.ended = ended
+	if !b.stopped {
+		b.store(data)
+	}
+	s.creditLocked(padding)
+	s.receiving.wake()
+	s.closeIfDoneLocked()
+}
+
+// creditLocked lets the client replace n bytes that have left the buffer.
+func (s *stream) creditLocked(n int) {
+	b, c := &s.body, s.conn
+	if b.taken += n; b.ended || b.taken < b.size/4 {
+		return
+	}
+	growth := 0
+	if b.first == nil {
+		growth = min(b.size, maxStreamWindow-b.size, maxExtraWindow-c.extraWindow)
+	}
+	_ = c.framer.WriteWindowUpdate(s.id, uint32(b.taken+growth))
+	c.flushLocked()
+	c.extraWindow += growth
+	b.size += growth
+	b.window += b.taken + growth
+	b.taken = 0
+}
+
+func (s *stream) Next() ([]byte, error) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	b := &s.body
+	b.lent.release()
+	b.lent = nil
+	if err := s.awaitContentLocked(); err != nil {
+		return nil, err
+	}
+	var piece []byte
+	if b.first != nil {
+		b.lent, b.first = b.first, b.first.next
+		piece = b.lent.data[:b.lent.size]
+		s.creditLocked(len(piece))
+	}
+	if b.ended && b.first == nil {
+		return piece, io.EOF
+	}
+	return piece, nil
+}
+
+func (s *stream) awaitContentLocked() error {
+	for since := (time.Time{}); ; {
+		switch b := &s.body; {
+		case s.reset.Load():
+			return errReset
+		case b.stopped:
+			return errBodyStopped
+		case b.first != nil || b.ended:
+			return nil
+		case since.IsZero():
+			since = time.Now()
+		}
+		if !s.waitLocked(&s.receiving, since) {
+			return os.ErrDeadlineExceeded
+		}
+	}
+}
+
+func (s *stream) Trailer() message.Header { return s.body.trailer }
+
+func (s *stream) StopBody() {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.body.stopped = true
+	s.body.discard()
+	s.receiving.wake()
+}
