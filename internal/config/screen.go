@@ -1,0 +1,143 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+// maxStringParts bounds the lines and escapes of one string, which HCL joins
+// in quadratic time.
+const maxStringParts = 5000
+
+// screen looks at a file's tokens before HCL parses them, and reports whether
+// it may. The parser recurses without limit on brackets and on operators, so
+// the first are bounded here and the second, which hlb has no use for, refused.
+//
+// Values that lack their quotes are reported and overwritten in text, so that
+// the rest of the file can still be checked.
+func (l *loader) screen(name string, text []byte) bool {
+	if at, found := firstInvalid(name, text); found {
+		l.report(at, mistake{"the file is not UTF-8 text", "save it as UTF-8"})
+		return false
+	}
+	maskSecrets(l.files[name].shown)
+	// The parser repeats whatever the lexer complains of.
+	tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos)
+	depth, parts, sound := 0, 0, true
+	for i := 0; i < len(tokens); i++ {
+		token := tokens[i]
+		switch token.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp:
+			depth++
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			depth = max(0, depth-1)
+		case hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc:
+			parts = 0
+		case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:
+			parts++
+		case hclsyntax.TokenEqual:
+			i += l.unquoted(tokens[i+1:], text)
+		case hclsyntax.TokenTemplateControl:
+			l.report(token.Range, mistake{"%{ starts a directive in HCL", "write %%{ for the characters themselves"})
+			return false
+		default:
+			if slices.Contains(operators, token.Type) {
+				l.report(token.Range, mistake{"unexpected " + string(token.Bytes), "put the value in double quotes; hlb computes no expressions"})
+				sound = false
+				// One report a line is enough.
+				for i+1 < len(tokens) && tokens[i+1].Range.Start.Line == token.Range.Start.Line {
+					i++
+				}
+			}
+		}
+		switch {
+		case depth > MaxDepth:
+			l.report(token.Range, mistake{fmt.Sprintf("brackets nest more than %d deep", MaxDepth), "look for ones that are not closed"})
+			return false
+		case parts > maxStringParts:
+			l.report(token.Range, mistake{fmt.Sprintf("the string has more than %d lines or parts", maxStringParts), `read it with file("PATH")`})
+			return false
+		}
+	}
+	return sound
+}
+
+var operators = []hclsyntax.TokenType{
+	hclsyntax.TokenStar, hclsyntax.TokenSlash, hclsyntax.TokenPlus, hclsyntax.TokenMinus, hclsyntax.TokenPercent,
+	hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,
+	hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq, hclsyntax.TokenAnd, hclsyntax.TokenOr,
+	hclsyntax.TokenBang, hclsyntax.TokenQuestion,
+}
+
+var bareLiteral = regexp.MustCompile(`^(true|false|-?[0-9]+(\.[0-9]+)?)$`)
+
+// unquoted handles the value that tokens start with if it is bare text, such
+// as 30s or 127.0.0.1:80, and returns how many tokens that is.
+func (l *loader) unquoted(tokens hclsyntax.Tokens, text []byte) int {
+	n := slices.IndexFunc(tokens, func(t hclsyntax.Token) bool {
+		switch t.Type {
+		case hclsyntax.TokenNewline, hclsyntax.TokenComment, hclsyntax.TokenEOF, hclsyntax.TokenComma, hclsyntax.TokenEqual,
+			hclsyntax.TokenOBrace, hclsyntax.TokenCBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen,
+			hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc, hclsyntax.TokenSemicolon, hclsyntax.TokenTemplateSeqEnd:
+			return true
+		}
+		return false
+	})
+	if n <= 0 {
+		return 0
+	}
+	switch tokens[n].Type {
+	case hclsyntax.TokenOParen, hclsyntax.TokenOBrack, hclsyntax.TokenOQuote, hclsyntax.TokenEqual:
+		return 0
+	}
+	at := hcl.RangeBetween(tokens[0].Range, tokens[n-1].Range)
+	bare := at.SliceBytes(text)
+	if bareLiteral.Match(bare) {
+		return n
+	}
+	l.report(at, mistake{"the value needs double quotes", "write " + withQuotes(l.source(at))})
+	for i := range bare {
+		bare[i] = ' '
+	}
+	bare[0] = '0'
+	l.overwritten[position{at.Filename, at.Start.Byte}] = true
+	return n
+}
+
+func withQuotes(bare string) string {
+	if len(bare) >= 2 && bare[0] == '\'' && bare[len(bare)-1] == '\'' {
+		bare = bare[1 : len(bare)-1]
+	}
+	return strconv.Quote(bare)
+}
+
+// secretLine finds the values of the keys that hold credentials. It goes by
+// the text, so that it also works in a file that does not parse.
+var secretLine = regexp.MustCompile(`(?i)\b(?:\w*token|secret|url|eab_key|authorization|[\w-]*api-key)"?[ \t]*=[ \t]*"?([^"\n]*)`)
+
+// maskSecrets hides the credentials that are written out in text.
+func maskSecrets(text []byte) {
+	for _, match := range secretLine.FindAllSubmatchIndex(text, -1) {
+		secret := text[match[2]:match[3]]
+		if len(secret) > 0 && secret[len(secret)-1] == '(' {
+			continue // A call of env or file only says where the secret is.
+		}
+		for i := range secret {
+			secret[i] = '*'
+		}
+	}
+}
+
+// source returns what is written at a place, fit for a message.
+func (l *loader) source(at hcl.Range) string {
+	written := at.SliceBytes(l.files[at.Filename].shown)
+	if len(written) > excerptMargin {
+		return string(written[:excerptMargin]) + "..."
+	}
+	return string(written)
+}
