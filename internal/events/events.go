@@ -46,13 +46,6 @@ func (j *Journal) Publish(e api.Event) {
 	j.grown = make(chan struct{})
 }
 
-// Before returns the ID after which the last n events come.
-func (j *Journal) Before(n int) uint64 {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.lastID - uint64(min(max(n, 0), len(j.events)))
-}
-
 // After returns the kept events that came after an ID, oldest first, and a
 // channel that is closed once there are more. After(0) is all of them.
 func (j *Journal) After(id uint64) (events []api.Event, more <-chan struct{}) {
