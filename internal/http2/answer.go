@@ -135,6 +135,7 @@ func (s *stream) awaitTurnLocked() error {
 		}
 		s.conn.flushLocked()
 		if !s.waitLocked(&s.sending, since) {
+			s.resetLocked(http2.ErrCodeCancel)
 			return os.ErrDeadlineExceeded
 		}
 		if s.queued && out.turns != turns {

@@ -110,10 +110,7 @@ func (s *stream) creditLocked(n int) {
 	if b.taken += n; b.ended || b.taken < b.size/4 {
 		return
 	}
-	growth := 0
-	if b.first == nil {
-		growth = min(b.size, maxStreamWindow-b.size, maxExtraWindow-c.extraWindow)
-	}
+	growth := min(b.taken, maxStreamWindow-b.size, maxExtraWindow-c.extraWindow)
 	_ = c.framer.WriteWindowUpdate(s.id, uint32(b.taken+growth))
 	c.flushLocked()
 	c.extraWindow += growth

@@ -69,7 +69,7 @@ func (c *Conn) readTrailer(id uint32, block []byte, ended bool) error {
 	case !ended || !trailer.validTrailer() || !s.body.expect(0, true):
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
 	default:
-		s.body.trailer = trailer.header
+		s.body.trailer = trailer.header.AsTrailer()
 		s.receiveLocked(nil, 0, true)
 		return nil
 	}
