@@ -42,6 +42,8 @@ type Result struct {
 	Cause, Hint string
 	// Failing lists the dependencies that the health JSON names as unwell.
 	Failing []Dependency
+	// CertExpiry is when the certificate that the node showed ends, if any.
+	CertExpiry time.Time
 }
 
 // Dependency is an entry of a node's health JSON.

@@ -37,3 +37,13 @@ type Report struct {
 	// Cancelled is set if the node went back into service first.
 	Cancelled bool
 }
+
+// Add merges another report into r.
+func (r *Report) Add(o Report) {
+	r.InFlight += o.InFlight
+	r.Moved += o.Moved
+	r.CutRequests += o.CutRequests
+	r.CutStreams += o.CutStreams
+	r.Left += o.Left
+	r.Cancelled = r.Cancelled || o.Cancelled
+}

@@ -1,7 +1,14 @@
 package pool
 
 import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/hlb/hlb/checker"
 	"github.com/hlb/hlb/internal/discovery"
@@ -61,6 +68,48 @@ type NodeSettings struct {
 	Backup bool `json:"backup,omitempty"`
 }
 
+const (
+	unixPrefix    = "unix:"
+	maxName       = 128
+	maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
+)
+
+// Validate returns an error that wraps ErrInvalid and says what to mend.
+func (s NodeSettings) Validate() error {
+	oddInName := func(r rune) bool { return r == '/' || unicode.IsSpace(r) || !unicode.IsPrint(r) }
+	switch {
+	case s.Name == "" || len(s.Name) > maxName || strings.ContainsFunc(s.Name, oddInName):
+		return fmt.Errorf("%w: its name must be 1 to %d characters, with no space or slash", ErrInvalid, maxName)
+	case s.Weight < 0 || s.Weight > MaxWeight:
+		return fmt.Errorf("%w: weight %d is not from 1 to %d", ErrInvalid, s.Weight, MaxWeight)
+	case !validAddress(s.Address):
+		return fmt.Errorf("%w: address %.300q is neither HOST:PORT nor unix:PATH, with a path of at most %d bytes",
+			ErrInvalid, s.Address, maxSocketPath)
+	}
+	return nil
+}
+
+func validAddress(address string) bool {
+	if path, ok := strings.CutPrefix(address, unixPrefix); ok {
+		return path != "" && len(path) <= maxSocketPath && !strings.ContainsFunc(path, unicode.IsControl)
+	}
+	host, port, err := net.SplitHostPort(address)
+	if err != nil || host == "" {
+		return false
+	}
+	oddInHost := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_:%", r)
+	}
+	number, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && number > 0 && !strings.ContainsFunc(host, oddInHost)
+}
+
+// normal fills in the weight, so that equal settings compare equal.
+func (s NodeSettings) normal() NodeSettings {
+	s.Weight = max(s.Weight, 1)
+	return s
+}
+
 // Balance is a way of choosing a node. All of them honour weights.
 type Balance uint8
 
@@ -90,6 +139,28 @@ func Defaults(name string) Settings {
 		Hold:         3 * time.Second,
 		DrainTimeout: 30 * time.Second,
 		QueueSize:    1000,
-		QueueTimeout: time.Second,
+		QueueTimeout: 2 * time.Second,
 	}
+}
+
+func (s *Settings) validate() error {
+	if len(s.Nodes) > MaxNodes {
+		return fmt.Errorf("%d nodes are more than the limit of %d", len(s.Nodes), MaxNodes)
+	}
+	names := make(map[string]bool, len(s.Nodes))
+	for _, n := range s.Nodes {
+		if err := n.Validate(); err != nil {
+			return fmt.Errorf("node %q: %w", n.Name, err)
+		}
+		if names[n.Name] {
+			return fmt.Errorf("node %q is listed twice", n.Name)
+		}
+		names[n.Name] = true
+	}
+	for _, p := range []*checker.Probe{&s.Readiness, s.Liveness} {
+		if p != nil && (p.Interval <= 0 || p.Timeout <= 0 || p.Fails < 1 || p.Passes < 1) {
+			return errors.New("a probe's interval, timeout, fails and passes must be positive")
+		}
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hlb/hlb/checker"
 	"github.com/hlb/hlb/pool"
 )
 
@@ -29,9 +30,13 @@ func Settings(name string, addresses ...string) pool.Settings {
 // an upgrade, whether or not anything listens at its address.
 func Start(t testing.TB, s pool.Settings) *pool.Pool {
 	t.Helper()
+	passed := pool.ProbeVerdict{
+		Health: checker.Health{Streak: checker.Streak{Up: true}, Proven: true},
+		Latest: &checker.Result{Time: time.Now()},
+	}
 	var verdicts []pool.Verdict
 	for _, node := range s.Nodes {
-		verdicts = append(verdicts, pool.Verdict{Pool: s.Name, Node: node})
+		verdicts = append(verdicts, pool.Verdict{Pool: s.Name, Node: node, Readiness: passed})
 	}
 	set := pool.NewSet(pool.Options{Verdicts: verdicts})
 	t.Cleanup(set.Close)

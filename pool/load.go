@@ -1,0 +1,122 @@
+package pool
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// latencyFloor is added to each latency, so that differences too small for
+	// a user to feel move no traffic.
+	latencyFloor = 5 * time.Millisecond
+	// An answer is slow if it took over 1.5 times what is typical of the pool.
+	slowMargin logLatency = 0.585
+	// Slow answers in a row beyond the first few each halve the node's share.
+	freeSlowAnswers = 2
+	maxHalvings     = 6
+
+	maxDistrust = 16
+	trialShare  = 0.25
+	rampStart   = 0.1
+	maxSilence  = 4
+)
+
+// logLatency is the base-2 logarithm of a latency in nanoseconds. Averaging
+// these keeps one slow request from outweighing a hundred quick ones.
+type logLatency float64
+
+func toLogLatency(d time.Duration) logLatency {
+	return logLatency(math.Log2(float64(max(d, 0) + latencyFloor)))
+}
+
+func (l logLatency) nanoseconds() float64 { return math.Exp2(float64(l)) }
+
+func (l logLatency) duration() time.Duration {
+	return max(time.Duration(l.nanoseconds())-latencyFloor, 0)
+}
+
+// follow moves a moving average towards a sample.
+func (l *logLatency) follow(sample, pace logLatency) {
+	if *l == 0 {
+		pace = 1
+	}
+	*l += (sample - *l) * pace
+}
+
+// load is what live traffic says of how much more a node should get.
+type load struct {
+	// unanswered counts the requests whose answer has not begun. The node has
+	// said nothing about any of them since silentSince.
+	unanswered  int
+	silentSince time.Time
+	lastAnswer  time.Time
+
+	latency     logLatency
+	slowAnswers int
+	// slowness and distrust divide the node's share, where they exceed 1.
+	slowness, distrust float64
+	// rampSince is set during a slow start.
+	rampSince time.Time
+}
+
+func (l *load) begin(now time.Time) {
+	if l.unanswered == 0 {
+		l.silentSince = now
+	}
+	l.unanswered++
+}
+
+// answered takes in a latency. It takes a run of slow answers to lose traffic,
+// and one quick answer to win it back: a node must not be starved for having
+// drawn an expensive request.
+func (l *load) answered(sample logLatency, typical *logLatency, now time.Time) {
+	l.silentSince, l.lastAnswer = now, now
+	l.latency.follow(sample, 1.0/4)
+	typical.follow(sample, 1.0/16)
+	if sample < *typical+slowMargin {
+		l.slowAnswers, l.slowness = 0, 1
+		return
+	}
+	l.slowAnswers++
+	// At most, the share falls with the square of how much slower the node is.
+	halvings := min(float64(l.slowAnswers-freeSlowAnswers), 2*float64(l.latency-*typical), maxHalvings)
+	l.slowness = math.Exp2(halvings)
+}
+
+// distrustFor sends the requests that follow a suspicious failure to the peers.
+// That keeps a node that fails fast from attracting traffic, and shows whether
+// the peers fail in the same way before anybody is ejected.
+func distrustFor(suspicion float64) float64 { return min(math.Exp2(2*suspicion), maxDistrust) }
+
+// share is the node's weight, less what it has lost for now.
+func (n *Node) share(now time.Time) float64 {
+	s := &n.pool.settings
+	part := 1.0
+	if !n.rampSince.IsZero() {
+		if elapsed := now.Sub(n.rampSince); elapsed < s.SlowStart {
+			part = max(float64(elapsed)/float64(s.SlowStart), rampStart)
+		} else {
+			n.rampSince = time.Time{}
+		}
+	}
+	if n.ejector.Trial > 0 {
+		part = min(part, trialShare)
+	}
+	if n.distrust > 1 {
+		part /= n.distrust
+	}
+	if n.slowness > 1 && (s.Balance == Adaptive || s.Balance == ConsistentHash) {
+		part /= n.slowness
+	}
+	return float64(n.Weight) * part
+}
+
+// burden is the node's unanswered requests, which count for more while it is
+// silent for longer than answers usually take.
+func (n *Node) burden(now time.Time) float64 {
+	if n.unanswered == 0 || n.pool.typical == 0 {
+		return float64(n.unanswered)
+	}
+	overdue := float64(now.Sub(n.silentSince)) / n.pool.typical.nanoseconds()
+	return float64(n.unanswered) * min(max(overdue, 1), maxSilence)
+}
