@@ -88,8 +88,12 @@ func (c *Conn) noticeLocked(events uint32, f func(events uint32)) error {
 }
 
 // Park calls resume in a new goroutine once a Peek might return, or limit has
-// passed. It is for after a Peek timed out; the caller must then stop reading.
+// passed. The caller must then stop reading.
 func (c *Conn) Park(limit time.Duration, resume func()) {
+	if c.Release(); c.Buffered() > 0 || len(c.input.data) > 0 {
+		go resume()
+		return
+	}
 	lookout.mu.Lock()
 	defer lookout.mu.Unlock()
 	var timer *time.Timer

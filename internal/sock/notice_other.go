@@ -12,7 +12,7 @@ import (
 type notice struct{ stop, stopped chan struct{} }
 
 // Park calls resume in a new goroutine once a Peek might return, or limit has
-// passed. It is for after a Peek timed out; the caller must then stop reading.
+// passed. The caller must then stop reading.
 func (c *Conn) Park(limit time.Duration, resume func()) {
 	go func() {
 		if _, err := c.Peek(limit); errors.Is(err, ErrInterrupted) {

@@ -1,0 +1,185 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+
+	"go.uber.org/zap"
+
+	"github.com/hlb/hlb/internal/message"
+	"github.com/hlb/hlb/internal/traffic"
+)
+
+// smallAnswer is content that a stream takes without blocking.
+const smallAnswer = 8 << 10
+
+var faultAnswerCut = &fault{http.StatusBadGateway, traffic.AnswerCut, "The service's answer is incomplete."}
+
+// relay passes a node's answer to the client.
+func (x *exchange) relay(answer reply) {
+	if sticky, node := x.upstream.sticky, x.current.lease.Node(); sticky != nil && node != x.want.Prefer {
+		answer.Header = append(answer.Header, sticky.setCookie(node, string(x.scheme()) == "https"))
+	}
+	if answer.Status == http.StatusSwitchingProtocols {
+		x.openTunnel(answer.Response)
+		return
+	}
+	if !answer.done {
+		x.noteStream(answer.Response)
+		if x.limits.bufferResponses && !x.streaming {
+			x.relayBuffered(answer)
+			return
+		}
+	}
+	if !answer.done || len(answer.first) > smallAnswer {
+		x.signals.raised.Or(signalWriting)
+	}
+	if err := x.sendHead(answer.Response); err != nil {
+		x.end(nil, err)
+		return
+	}
+	x.relayContent(answer.first, answer.done)
+}
+
+// relayContent copies the rest of the answer, beginning with piece.
+func (x *exchange) relayContent(piece []byte, done bool) {
+	for {
+		if x.events.open {
+			piece = x.events.pass(piece, x.signals.has(signalMove))
+		}
+		err := x.write(piece)
+		if err != nil || done {
+			x.endRelay(err)
+			return
+		}
+		if !x.trip.buffered() {
+			if err := x.out.Flush(); err != nil {
+				x.end(nil, err)
+				return
+			}
+		}
+		piece, err = x.nextContent()
+		done = errors.Is(err, io.EOF)
+		switch {
+		case err == nil, done:
+		case errors.Is(err, errMoved):
+			x.endEvents()
+			return
+		default:
+			x.fail(answerFault(err))
+			return
+		}
+	}
+}
+
+func (x *exchange) endRelay(err error) {
+	trailer := x.trip.trailer()
+	if len(trailer) == 0 && x.upload == nil {
+		x.endAttempt() // The node need not wait for the client to read.
+	}
+	x.end(trailer, err)
+	x.awaitUpload()
+}
+
+// nextContent waits for more of the answer.
+func (x *exchange) nextContent() ([]byte, error) {
+	if x.upload != nil {
+		x.upload.answerMoved.Store(true)
+	}
+	for since := x.now(); ; x.attend() {
+		patience, err := x.patience(since)
+		if err != nil {
+			return nil, err
+		}
+		piece, err := x.trip.next(patience)
+		if !errors.Is(err, errPaused) {
+			x.clock = since
+			return piece, err
+		}
+	}
+}
+
+func answerFault(err error) *fault {
+	if f, ok := errors.AsType[*fault](err); ok {
+		return f
+	}
+	return faultAnswerCut
+}
+
+// relayBuffered takes the whole answer off the node before the client gets any
+// of it. If there is no room, the rest goes at the client's pace.
+func (x *exchange) relayBuffered(answer reply) {
+	var content spool
+	defer content.reset()
+	piece, done := answer.first, false
+	for {
+		if err := content.add(piece, x.spoolPlace()); err != nil {
+			x.client.server.complain("Cannot buffer an answer", zap.Error(err))
+			break
+		}
+		if piece = nil; done {
+			break
+		}
+		var err error
+		piece, err = x.nextContent()
+		if done = errors.Is(err, io.EOF); err != nil && !done {
+			x.fail(answerFault(err))
+			return
+		}
+	}
+	err := x.sendHead(answer.Response)
+	released := done && piece == nil && len(x.trip.trailer()) == 0 && x.upload == nil
+	if released {
+		x.endAttempt()
+	} else {
+		x.signals.raised.Or(signalWriting)
+	}
+	if err == nil {
+		err = x.writeAll(content.replay())
+	}
+	if err != nil || released {
+		x.end(nil, err)
+		return
+	}
+	x.relayContent(piece, done)
+}
+
+func (x *exchange) writeAll(next func() ([]byte, error)) error {
+	for {
+		piece, readErr := next()
+		if err := x.write(piece); err != nil || errors.Is(readErr, io.EOF) {
+			return err
+		}
+		if readErr != nil {
+			return faultInternal
+		}
+	}
+}
+
+// noteStream recognises the answers that are meant to stay open.
+func (x *exchange) noteStream(response *message.Response) {
+	if response.Length != message.UnknownLength || response.Status != http.StatusOK {
+		return
+	}
+	contentType := response.Header.Get(message.ContentType)
+	x.events.open = hasPrefixFold(contentType, "text/event-stream")
+	x.streaming = x.events.open || hasPrefixFold(contentType, "application/grpc")
+	if !x.streaming {
+		return
+	}
+	x.latency = x.clock.Sub(x.entry.Time)
+	x.current.lease.Stream()
+	if x.upload != nil {
+		x.upload.endless.Store(true)
+	}
+	if x.events.open {
+		x.events.opaque = response.Header.Get(message.ContentEncoding) != nil
+		x.attend()
+		x.client.server.enlist(x, true)
+	}
+}
+
+func hasPrefixFold(text []byte, prefix string) bool {
+	return message.EqualFold(text[:min(len(text), len(prefix))], prefix)
+}

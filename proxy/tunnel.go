@@ -1,0 +1,150 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hlb/hlb/drain"
+	"github.com/hlb/hlb/internal/message"
+	"github.com/hlb/hlb/internal/sock"
+	"github.com/hlb/hlb/internal/websocket"
+)
+
+// farewell is how long the two ends of a WebSocket get to finish closing.
+const farewell = 2 * time.Second
+
+// tunnel is an open WebSocket. It needs nothing of the exchange that opened it,
+// and has neither a buffer nor a goroutine while it is quiet.
+type tunnel struct {
+	client  *connection
+	node    *sock.Conn
+	attempt *attempt
+	held    []releaser
+
+	moving atomic.Bool
+	// open counts the directions that have not ended. The last one cleans up.
+	open atomic.Int32
+	// frames and told belong to the direction from the node to the client.
+	frames websocket.Frames
+	told   bool // the client has had hlb's Close frame
+}
+
+// openTunnel passes on a 101, which only comes on an HTTP/1 trip and stream.
+func (x *exchange) openTunnel(response *message.Response) {
+	err := x.sendHead(response)
+	if err == nil {
+		err = x.out.Flush()
+	}
+	if err != nil {
+		x.end(nil, err)
+		return
+	}
+	x.stopAttending()
+	stream := x.stream.(*http1Stream)
+	t := &tunnel{client: stream.c, node: x.trip.(*http1Trip).conn, attempt: x.current, held: slices.Clone(x.held)}
+	x.attempts[slices.Index(x.attempts[:], x.current)] = nil
+	x.trip, x.current, x.held = nil, nil, x.held[:0]
+	x.tunnelled, stream.then = true, tunnelled
+
+	t.attempt.mu.Lock()
+	t.attempt.work = t
+	t.attempt.mu.Unlock()
+	if x.signals.has(signalCut) {
+		t.cut()
+	}
+	t.attempt.lease.Stream()
+	t.client.server.enlist(t, true)
+	// Like its silence, a peer's pace of reading is the application's business.
+	t.client.conn.SetWriteTimeout(sock.Forever)
+	t.node.SetWriteTimeout(sock.Forever)
+	t.open.Store(2)
+	t.client.conn.Park(sock.Forever, t.toNode)
+	t.node.Park(sock.Forever, t.toClient)
+}
+
+// Interrupt implements drain.Work.
+func (t *tunnel) Interrupt(signal drain.Signal) {
+	switch signal {
+	case drain.Cut:
+		t.cut()
+	case drain.Move:
+		t.moving.Store(true)
+		t.node.Interrupt()
+	case drain.Abandon:
+	}
+}
+
+func (t *tunnel) cut() {
+	t.client.conn.Cut()
+	t.node.Cut()
+}
+
+func (t *tunnel) toNode() { t.carry(t.client.conn, t.node, t.node.Send, t.toNode) }
+
+func (t *tunnel) toClient() { t.carry(t.node, t.client.conn, t.passToClient, t.toClient) }
+
+// carry serves one direction until it ends or is parked. It passes nothing
+// when it is interrupted.
+func (t *tunnel) carry(from, to *sock.Conn, pass func([]byte) error, resume func()) {
+	defer t.client.server.contain(func() { t.endDirection(errors.ErrUnsupported, to) })
+	for patience := parkNewAfter; ; {
+		input, err := from.Peek(patience)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			from.Park(sock.Forever, resume)
+			return
+		}
+		if err == nil || errors.Is(err, sock.ErrInterrupted) {
+			from.Discard(len(input))
+			err = pass(input)
+		}
+		if err != nil {
+			t.endDirection(err, to)
+			return
+		}
+	}
+}
+
+// passToClient ends a WebSocket that is to move with a Close frame between two
+// messages. The client's reply goes to the node, which thus closes in order too.
+func (t *tunnel) passToClient(input []byte) error {
+	conn := t.client.conn
+	switch {
+	case t.told:
+		return nil // Nothing may follow a Close frame.
+	case !t.moving.Load():
+		t.frames.Follow(input)
+		return conn.Send(input)
+	}
+	n := t.frames.FinishMessage(input)
+	if !t.frames.BetweenMessages() {
+		return conn.Send(input)
+	}
+	t.told = true
+	conn.SetOutput(append(conn.Output(), input[:n]...))
+	if !t.frames.Closed() {
+		conn.SetOutput(append(conn.Output(), websocket.CloseRestart...))
+	}
+	err := conn.Flush()
+	time.AfterFunc(farewell, t.cut)
+	return err
+}
+
+func (t *tunnel) endDirection(why error, to *sock.Conn) {
+	if !errors.Is(why, io.EOF) || to.CloseWrite() != nil {
+		t.cut()
+	}
+	if t.open.Add(-1) > 0 {
+		// A WebSocket has no use for a half-open connection.
+		time.AfterFunc(farewell, t.cut)
+		return
+	}
+	t.client.server.delist(t)
+	t.node.Close()
+	t.attempt.lease.Release()
+	releaseAll(t.held)
+	t.client.close()
+}

@@ -1,0 +1,190 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hlb/hlb/internal/message"
+)
+
+const expectContinue = "100-continue"
+
+// takeBody collects the body before a node is chosen, if it is small or the
+// route asks for that. A slow client then occupies no worker of the
+// application's, and the request can be sent again.
+func (x *exchange) takeBody() *fault {
+	length := x.request.Length
+	if x.collected = length == 0; x.collected {
+		return nil
+	}
+	if x.limits.body > 0 && length > x.limits.body {
+		return faultBodyTooLarge
+	}
+	if !x.limits.bufferRequests && (length == message.UnknownLength || length > spoolMemory) {
+		return nil
+	}
+	x.inviteBody()
+	for {
+		piece, err := x.nextPiece()
+		if spoolErr := x.body.add(piece, x.spoolPlace()); spoolErr != nil {
+			x.client.server.complain("Cannot buffer a request's body", zap.Error(spoolErr))
+			return faultSpoolFull
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return x.clientFault(err, faultBadBody)
+		}
+	}
+	if len(x.stream.Trailer()) == 0 {
+		x.outgoing.Length = x.body.size
+	}
+	x.collected, x.clock = true, x.now()
+	return nil
+}
+
+func (x *exchange) spoolPlace() spoolPlace {
+	return spoolPlace{dir: x.table.spoolDir, used: &x.client.server.spooled}
+}
+
+// inviteBody answers Expect, once the body is really wanted (RFC 9110 10.1.1).
+func (x *exchange) inviteBody() {
+	if !x.continued && x.request.Header.HasToken(message.Expect, expectContinue) {
+		x.continued = true
+		_ = x.stream.Interim(&message.Response{Status: http.StatusContinue}) // Reading the body will fail too.
+	}
+}
+
+// nextPiece is the stream's Next, counted and held to the body limit.
+func (x *exchange) nextPiece() ([]byte, error) {
+	piece, err := x.stream.Next()
+	if x.entry.BytesIn += int64(len(piece)); x.limits.body > 0 && x.entry.BytesIn > x.limits.body {
+		return nil, faultBodyTooLarge
+	}
+	return piece, err
+}
+
+func (x *exchange) sendRequest() error {
+	whole := x.collected && x.outgoing.Length == int64(len(x.body.memory))
+	if whole {
+		return x.trip.send(&x.outgoing, x.body.memory, true, x.limits.timeout)
+	}
+	if err := x.trip.send(&x.outgoing, nil, false, x.limits.timeout); err != nil {
+		return err
+	}
+	next := x.nextPiece
+	if x.collected {
+		next = x.body.replay()
+	} else {
+		x.inviteBody()
+	}
+	x.attend()
+	x.upload = &upload{done: make(chan struct{})}
+	go x.upload.run(x, x.trip, next)
+	return nil
+}
+
+// upload sends a body in its own goroutine, so that the answer can flow at the
+// same time. The exchange stops it and waits for it.
+type upload struct {
+	// answerMoved is set by the exchange whenever the answer makes progress.
+	answerMoved atomic.Bool
+	// endless is set once the answer has turned out to be a stream.
+	endless atomic.Bool
+
+	done chan struct{}
+	// These are valid once done is closed. fault stays nil if the node just
+	// stopped reading, since it may have answered.
+	ended time.Time
+	fault *fault
+}
+
+func (u *upload) run(x *exchange, t trip, next func() ([]byte, error)) {
+	defer func() {
+		u.ended = time.Now()
+		close(u.done)
+		x.signals.wake()
+	}()
+	defer x.client.server.contain(func() { u.fault = faultInternal })
+	for ended := false; !ended; {
+		piece, err := next()
+		ended = errors.Is(err, io.EOF)
+		if err != nil && !ended {
+			if errors.Is(err, os.ErrDeadlineExceeded) && (u.answerMoved.Swap(false) || u.endless.Load()) {
+				continue
+			}
+			u.fault = x.clientFault(err, faultBadBody)
+			return
+		}
+		if err = nil; len(piece) > 0 {
+			err = t.upload(piece)
+		}
+		if err == nil && ended {
+			err = t.endUpload(x.stream.Trailer())
+		}
+		if err != nil {
+			if errors.Is(err, os.ErrDeadlineExceeded) && !u.answerMoved.Load() {
+				u.fault = faultNodeTimeout
+			}
+			return
+		}
+	}
+}
+
+// state reports on an upload, which may be nil. The node cannot be called
+// silent before the upload has ended, so since is moved up to that.
+func (u *upload) state(since time.Time) (running bool, _ time.Time, failed *fault) {
+	if u == nil {
+		return false, since, nil
+	}
+	select {
+	case <-u.done:
+		return false, latest(since, u.ended), u.fault
+	default:
+		return true, since, nil
+	}
+}
+
+// awaitUpload lets a node that has said yes read the rest of the body.
+func (x *exchange) awaitUpload() {
+	if x.upload == nil {
+		return
+	}
+	if x.entry.Status >= http.StatusMultipleChoices || x.request.Version >= message.HTTP2 {
+		return
+	}
+	select {
+	case <-x.upload.done:
+	case <-x.context().Done():
+	}
+}
+
+// lastPieceGrace lets an upload that the node has just read whole come to its
+// end, so that the connection can be used again.
+const lastPieceGrace = 10 * time.Millisecond
+
+func (x *exchange) stopUpload() {
+	u := x.upload
+	if u == nil {
+		return
+	}
+	if running, _, _ := u.state(x.clock); running {
+		select {
+		case <-u.done:
+		case <-time.After(lastPieceGrace):
+			x.trip.abort()
+			if !x.collected {
+				x.stream.StopBody()
+			}
+			<-u.done
+		}
+	}
+	x.upload = nil
+}
