@@ -55,8 +55,8 @@ var goAwayPing = [8]byte{'g', 'o', ' ', 'a', 'w', 'a', 'y', '.'}
 type Conn struct {
 	server    *Server
 	transport Transport
-	handler   Handler
-	timeouts  Timeouts
+	handler   message.Handler
+	timeouts  message.Timeouts
 	done      func()
 	// framer is read from by the reader alone, and written to under mu.
 	framer *http2.Framer
@@ -92,7 +92,7 @@ type Conn struct {
 }
 
 // NewConn returns a connection that expects the Preface on t.
-func (s *Server) NewConn(t Transport, h Handler, timeouts Timeouts) *Conn {
+func (s *Server) NewConn(t Transport, h message.Handler, timeouts message.Timeouts) *Conn {
 	c := &Conn{server: s, transport: t, handler: h, timeouts: timeouts, initialWindow: defaultWindow}
 	c.changed.L = &c.mu
 	c.output.window = defaultWindow

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"golang.org/x/net/http2"
+
+	"github.com/hlb/hlb/internal/message"
 )
 
 // What a frame that carries part of a message earns of Conn.chatter. A client
@@ -40,7 +42,7 @@ func (c *Conn) readRequest(id uint32, block []byte, ended bool) error {
 	c.streams = append(c.streams, s)
 	c.running++
 	c.server.start(s)
-	if errors.Is(s.fault, ErrMalformed) {
+	if errors.Is(s.fault, message.ErrMalformed) {
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
 	}
 	return nil

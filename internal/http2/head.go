@@ -48,9 +48,9 @@ func (s *section) add(field hpack.HeaderField) {
 	s.fields++
 	switch {
 	case s.size > message.MaxHead || s.fields > message.MaxFields:
-		s.fault = ErrHeadTooLarge
+		s.fault = message.ErrHeadTooLarge
 	case field.IsPseudo() && !s.addPseudo(field), !field.IsPseudo() && !s.addRegular(field):
-		s.fault = ErrMalformed
+		s.fault = message.ErrMalformed
 	}
 }
 
@@ -65,7 +65,7 @@ func (s *section) addPseudo(field hpack.HeaderField) (valid bool) {
 	case ":path":
 		place, valid = &s.path, message.ValidTarget(value)
 	case ":authority":
-		place, valid = &s.authority, validHost(value)
+		place, valid = &s.authority, message.ValidHost(value)
 	}
 	if !valid || *place != nil || s.regular {
 		return false
@@ -102,11 +102,6 @@ func validName(name []byte) bool {
 	return message.ValidToken(name)
 }
 
-func validHost(authority []byte) bool {
-	host, valid := message.SplitHost(authority)
-	return valid && len(host) > 0
-}
-
 // request fills in r from a whole section, and says why it cannot be served,
 // if so. With ended, the client has sent all that it will.
 func (s *section) request(r *message.Request, ended bool) error {
@@ -115,15 +110,15 @@ func (s *section) request(r *message.Request, ended bool) error {
 	case s.fault != nil:
 		return s.fault
 	case string(s.method) == "CONNECT" && s.scheme == nil && s.path == nil:
-		return ErrConnect
+		return message.ErrConnect
 	case s.method == nil, s.scheme == nil, s.path == nil, string(s.method) == "CONNECT",
 		s.path[0] == '*' && string(s.method) != "OPTIONS":
-		return ErrMalformed
+		return message.ErrMalformed
 	}
 	r.Length = message.UnknownLength
 	if !s.interpret(r) || r.Host == nil || ended && r.Length > 0 {
 		r.Length = 0
-		return ErrMalformed
+		return message.ErrMalformed
 	}
 	if ended {
 		r.Length = 0
@@ -143,7 +138,7 @@ func (s *section) interpret(r *message.Request) (valid bool) {
 			}
 			r.Length = length
 		case message.Host:
-			if r.Host == nil && validHost(field.Value) {
+			if r.Host == nil && message.ValidHost(field.Value) {
 				r.Host = field.Value
 			}
 			if hosts++; hosts > 1 || !message.EqualFold(field.Value, r.Host) {

@@ -20,7 +20,7 @@ import (
 	"github.com/hlb/hlb/internal/message"
 )
 
-var testTimeouts = Timeouts{Head: 10 * time.Second, Idle: time.Minute}
+var testTimeouts = message.Timeouts{Head: 10 * time.Second, Idle: time.Minute}
 
 const sendTimeout = 30 * time.Second
 
@@ -114,7 +114,7 @@ type handlerFunc func(*message.Request, message.Stream)
 func (f handlerFunc) Serve(r *message.Request, s message.Stream) { f(r, s) }
 
 func (handlerFunc) Refuse(_ *message.Request, s message.Stream, why error) {
-	status := map[error]int{ErrMalformed: 400, ErrHeadTooLarge: 431, ErrConnect: 501}[why]
+	status := map[error]int{message.ErrMalformed: 400, message.ErrHeadTooLarge: 431, message.ErrConnect: 501}[why]
 	_ = s.Head(&message.Response{Status: status})
 	_ = s.End(nil)
 }

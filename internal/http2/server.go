@@ -1,5 +1,5 @@
 // Package http2 is the server side of HTTP/2 (RFC 9113). It presents each
-// stream to a Handler as a message.Request and a message.Stream.
+// stream to a message.Handler.
 //
 // One goroutine per connection reads frames. Each stream runs on a reused
 // worker, and appends its frames to the connection's output. Whichever worker
@@ -8,13 +8,9 @@
 package http2
 
 import (
-	"errors"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/hlb/hlb/internal/message"
 )
 
 // Preface is how a client opens a connection.
@@ -22,31 +18,6 @@ const Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 // MaxStreams bounds the streams that a client may have open at once.
 const MaxStreams = 256
-
-// Why a request is handed to Handler.Refuse.
-var (
-	ErrMalformed    = errors.New("malformed request")
-	ErrHeadTooLarge = errors.New("request head too large")
-	ErrConnect      = errors.New("CONNECT is not supported")
-)
-
-// Handler answers the requests of one connection, several at a time. A stream
-// that it leaves unfinished is reset. The last frames of an answer may wait
-// until the call returns.
-type Handler interface {
-	Serve(*message.Request, message.Stream)
-	// Refuse is called in place of Serve, with as much of the request as was
-	// valid. After ErrMalformed the stream is already reset.
-	Refuse(*message.Request, message.Stream, error)
-}
-
-// Timeouts bound a connection's silences. Those of a stream are set on it.
-type Timeouts struct {
-	// Head bounds the preface, and each header block from its first byte.
-	Head time.Duration
-	// Idle bounds the time without any stream, whatever else is sent.
-	Idle time.Duration
-}
 
 // maxIdleWorkers bounds the goroutines that are kept for later streams.
 const maxIdleWorkers = 256

@@ -31,7 +31,7 @@ func listen(t *testing.T, handler handlerFunc) *net.TCPAddr {
 				return
 			}
 			if socket, err := sock.Wrap(accepted); err == nil {
-				go server.NewConn(socket, handler, Timeouts{Head: time.Minute, Idle: time.Minute}).Serve(socket.Close)
+				go server.NewConn(socket, handler, message.Timeouts{Head: time.Minute, Idle: time.Minute}).Serve(socket.Close)
 			}
 		}
 	}()
