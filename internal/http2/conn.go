@@ -45,19 +45,21 @@ const (
 	// A lingering connection is closed after so much silence, or so long.
 	lingerSilence = 2 * time.Second
 	lingerLimit   = 30 * time.Second
-	// maxIgnored bounds what is read from a client after its error.
+	// maxIgnored bounds what is read from a peer after its error.
 	maxIgnored = 4 << 20
 )
 
 var goAwayPing = [8]byte{'g', 'o', ' ', 'a', 'w', 'a', 'y', '.'}
 
-// Conn is one client's connection.
+// Conn is a connection with a client or with a node.
 type Conn struct {
-	server    *Server
+	workers   *Workers
 	transport Transport
-	handler   message.Handler
-	timeouts  message.Timeouts
-	done      func()
+	// A connection has a handler if the peer is a client, and else a node.
+	handler  message.Handler
+	node     *node
+	timeouts message.Timeouts
+	done     func()
 	// framer is read from by the reader alone, and written to under mu.
 	framer *http2.Framer
 	input  input
@@ -68,15 +70,15 @@ type Conn struct {
 	phase   phase
 	// streams are those that are open in the protocol's sense, by rising id.
 	streams []*stream
-	// running counts handlers, which outlast their streams after a reset.
+	// running counts handlers or calls, which outlast their streams after a reset.
 	running int
 	// The highest stream that was seen, and that was given to the handler.
 	lastID, lastServed uint32
-	// abandoned are the streams last reset while the client could still send.
+	// abandoned are the streams last reset while the peer could still send.
 	abandoned []uint32
 
 	output output
-	// initialWindow is what the client lets a new stream send.
+	// initialWindow is what the peer lets a new stream send.
 	initialWindow int64
 	// extraWindow is what streams have borrowed of maxExtraWindow.
 	extraWindow int
@@ -91,28 +93,28 @@ type Conn struct {
 	phaseSince, idleSince, headSince time.Time
 }
 
-// NewConn returns a connection that expects the Preface on t.
-func (s *Server) NewConn(t Transport, h message.Handler, timeouts message.Timeouts) *Conn {
-	c := &Conn{server: s, transport: t, handler: h, timeouts: timeouts, initialWindow: defaultWindow}
+func (w *Workers) newConn(t Transport, timeouts message.Timeouts) *Conn {
+	c := &Conn{workers: w, transport: t, timeouts: timeouts, initialWindow: defaultWindow}
 	c.changed.L = &c.mu
 	c.output.window = defaultWindow
 	c.input.init()
 	c.framer = http2.NewFramer(&c.output, &c.input.source)
 	c.framer.SetMaxReadFrameSize(maxFrameSize)
-	// The framer fails only if its writer does, and output never does.
-	_ = c.framer.WriteSettings(
-		http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: MaxStreams},
-		http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: message.MaxHead},
-	)
-	_ = c.framer.WriteWindowUpdate(0, connectionWindow-defaultWindow)
 	return c
 }
 
+// greet adds the frames with which either side begins.
+func (c *Conn) greet(setting http2.Setting) {
+	// The framer fails only if its writer does, and output never does.
+	_ = c.framer.WriteSettings(setting, http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: message.MaxHead})
+	_ = c.framer.WriteWindowUpdate(0, connectionWindow-defaultWindow)
+}
+
 // Serve runs the connection. An idle one keeps no goroutine, so Serve may
-// return long before the end. It calls done once every handler has returned
-// and the transport is only good for closing.
+// return long before the end. It calls done once every handler has returned,
+// or every call is closed, and the transport is only good for closing.
 func (c *Conn) Serve(done func()) {
-	c.server.countConns(1)
+	c.workers.countConns(1)
 	c.mu.Lock()
 	c.done = done
 	c.idleSince = time.Now()
@@ -142,11 +144,11 @@ func (c *Conn) read(err error) {
 		c.changed.Wait()
 	}
 	c.mu.Unlock()
-	c.server.countConns(-1)
+	c.workers.countConns(-1)
 	c.done()
 }
 
-// fail tells the client of its error.
+// fail tells the peer of its error.
 func (c *Conn) fail(err error) {
 	code := http2.ConnectionError(http2.ErrCodeProtocol)
 	errors.As(err, &code)
@@ -158,7 +160,7 @@ func (c *Conn) fail(err error) {
 	}
 	c.mu.Unlock()
 
-	// A client that is still sending would lose the GOAWAY to a TCP reset.
+	// A peer that is still sending would lose the GOAWAY to a TCP reset.
 	for ignored := 0; ignored < maxIgnored; {
 		unread, err := c.transport.Peek(sock.Forever)
 		if err != nil {
@@ -194,6 +196,11 @@ func (c *Conn) warnLocked() {
 	if c.phase != serving {
 		return
 	}
+	if c.node != nil {
+		c.phase = warned // it opens no streams, so none can be on its way
+		c.nameLastStreamLocked()
+		return
+	}
 	_ = c.framer.WriteGoAway(math.MaxInt32, http2.ErrCodeNo, nil)
 	_ = c.framer.WritePing(false, goAwayPing)
 	c.enterLocked(warned)
@@ -223,6 +230,7 @@ func (c *Conn) closeLocked() {
 		c.timer.Stop()
 	}
 	c.dropStreamsLocked()
+	c.node.settle()
 	c.changed.Signal()
 	c.transport.Cut()
 }
@@ -288,17 +296,22 @@ func (c *Conn) streamLocked(id uint32) *stream {
 	return nil
 }
 
+// ignoresLocked reports whether frames on a closed stream are no error.
+func (c *Conn) ignoresLocked(id uint32) bool {
+	return c.node != nil || slices.Contains(c.abandoned, id)
+}
+
 func (c *Conn) forgetLocked(s *stream) {
 	if i, found := c.searchLocked(s.id); found {
 		c.streams = slices.Delete(c.streams, i, i+1)
 	}
 }
 
-// writeResetLocked resets a stream. If the client may have sent more of it,
+// writeResetLocked resets a stream. If the peer may have sent more of it,
 // that must be ignored when it comes (RFC 9113 5.1).
-func (c *Conn) writeResetLocked(id uint32, code http2.ErrCode, clientEnded bool) {
+func (c *Conn) writeResetLocked(id uint32, code http2.ErrCode, peerEnded bool) {
 	_ = c.framer.WriteRSTStream(id, code)
-	if !clientEnded {
+	if !peerEnded && c.node == nil {
 		if len(c.abandoned) == 2*MaxStreams {
 			c.abandoned = c.abandoned[1:]
 		}

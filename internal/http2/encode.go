@@ -9,13 +9,18 @@ import (
 	"github.com/hlb/hlb/internal/message"
 )
 
-// Answers are encoded with HPACK's static table and plain literals only
+// Messages are encoded with HPACK's static table and plain literals only
 // (RFC 7541 6.2.2). That costs some bytes, and in return needs no lock, no
 // memory per connection and hardly any time, and no secret can be inferred
 // from the size of a block.
 
 // Places in the static table (RFC 7541 appendix A).
 const (
+	indexAuthority     = 1
+	indexMethod        = 2
+	indexPath          = 4
+	indexHTTP          = 6
+	indexHTTPS         = 7
 	indexStatus        = 8
 	indexFirstRegular  = 15
 	indexContentLength = 28
@@ -56,6 +61,26 @@ func staticIndex(name []byte) int {
 	return 0
 }
 
+// teTrailers is the one field about a hop that HTTP/2 has. gRPC requires it.
+var teTrailers = []byte("\x00\x02te\x08trailers")
+
+func appendRequest(block []byte, r *message.Request, secure bool) []byte {
+	scheme := byte(indexHTTP)
+	if secure {
+		scheme = indexHTTPS
+	}
+	block = appendString(append(block, indexMethod), r.Method)
+	block = appendString(append(block, indexedField|scheme, indexAuthority), r.Host)
+	block = appendString(append(block, indexPath), r.Target)
+	if r.Length > 0 || r.Length == 0 && r.Header.Get(message.ContentLength) != nil {
+		block = appendNumberField(block, indexContentLength, r.Length)
+	}
+	if r.Header.HasToken(message.TE, "trailers") {
+		block = append(block, teTrailers...)
+	}
+	return appendFields(block, r.Header)
+}
+
 func appendResponse(block []byte, r *message.Response) []byte {
 	if r.Status == 200 {
 		block = append(block, indexedField|indexStatus)
@@ -71,7 +96,7 @@ func appendResponse(block []byte, r *message.Response) []byte {
 func appendFields(block []byte, header message.Header) []byte {
 	for i := range header {
 		field := &header[i]
-		if field.Kind.HopByHop() || field.Kind == message.ContentLength {
+		if field.Kind.HopByHop() || field.Kind == message.ContentLength || field.Kind == message.Host {
 			continue
 		}
 		index := staticIndex(field.Name)
@@ -79,10 +104,12 @@ func appendFields(block []byte, header message.Header) []byte {
 		if index == 0 {
 			block = message.AppendLower(appendInteger(block, 7, len(field.Name)), field.Name)
 		}
-		block = append(appendInteger(block, 7, len(field.Value)), field.Value...)
+		block = appendString(block, field.Value)
 	}
 	return block
 }
+
+func appendString(block, s []byte) []byte { return append(appendInteger(block, 7, len(s)), s...) }
 
 func appendNumberField(block []byte, index int, value int64) []byte {
 	block = append(appendInteger(block, 4, index), 0)

@@ -2,11 +2,8 @@ package http2
 
 import (
 	"errors"
-	"slices"
 
 	"golang.org/x/net/http2"
-
-	"github.com/hlb/hlb/internal/message"
 )
 
 // What a frame that carries part of a message earns of Conn.chatter. A client
@@ -16,41 +13,13 @@ const (
 	bytesPerChatter = 256
 )
 
-func (c *Conn) readRequest(id uint32, block []byte, ended bool) error {
-	s := c.server.newStream(c, id)
-	if err := c.input.decode(block, &s.section); err != nil {
-		return err
+// readLaterBlock reads a header block that does not open a stream.
+func (c *Conn) readLaterBlock(id uint32, block []byte, ended bool) error {
+	if c.input.spare == nil {
+		c.input.spare = new(section)
 	}
-	s.fault = s.section.request(&s.request, ended)
-	s.body.ended, s.body.missing = ended, s.request.Length
-	if s.fault != nil {
-		s.body.stopped = true
-	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stopTimingHeadLocked()
-	if !c.admitLocked() {
-		return nil
-	}
-	c.lastID = id
-	if c.phase == finishing || len(c.streams) >= MaxStreams || c.running >= 2*MaxStreams {
-		c.writeResetLocked(id, http2.ErrCodeRefusedStream, ended)
-		return c.countResetLocked()
-	}
-	c.lastServed, s.window = id, c.initialWindow
-	c.streams = append(c.streams, s)
-	c.running++
-	c.server.start(s)
-	if errors.Is(s.fault, message.ErrMalformed) {
-		return c.rejectLocked(s, http2.ErrCodeProtocol)
-	}
-	return nil
-}
-
-func (c *Conn) readTrailer(id uint32, block []byte, ended bool) error {
-	var trailer section
-	if err := c.input.decode(block, &trailer); err != nil {
+	fields := c.input.spare
+	if err := c.input.decode(block, fields); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -60,18 +29,21 @@ func (c *Conn) readTrailer(id uint32, block []byte, ended bool) error {
 		return nil
 	}
 	switch s := c.streamLocked(id); {
-	case s == nil && slices.Contains(c.abandoned, id):
-		return c.countChatterLocked()
+	case s == nil && id <= c.lastID && c.ignoresLocked(id):
+		return nil
 	case s == nil && id == c.lastID:
 		return errStreamClosed
 	case s == nil:
 		return errProtocol // it may as well be a new stream with too low an id
 	case s.body.ended:
 		return c.rejectLocked(s, http2.ErrCodeStreamClosed)
-	case !ended || !trailer.validTrailer() || !s.body.expect(0, true):
+	case s.awaitsResponse():
+		return s.receiveResponseLocked(fields, ended)
+	case !ended || !fields.validTrailer() || !s.body.expect(0, true):
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
 	default:
-		s.body.trailer = trailer.header.AsTrailer()
+		s.trailer, *fields = *fields, s.trailer
+		s.body.trailer = s.trailer.header.AsTrailer()
 		s.receiveLocked(nil, 0, true)
 		return nil
 	}
@@ -97,7 +69,7 @@ func (c *Conn) readData(header http2.FrameHeader, payload []byte) error {
 	switch s := c.streamLocked(header.StreamID); {
 	case header.StreamID > c.lastID:
 		return errProtocol
-	case s == nil && !slices.Contains(c.abandoned, header.StreamID):
+	case s == nil && !c.ignoresLocked(header.StreamID):
 		c.writeResetLocked(header.StreamID, http2.ErrCodeStreamClosed, ended)
 		return c.countResetLocked()
 	case s == nil:
@@ -105,7 +77,7 @@ func (c *Conn) readData(header http2.FrameHeader, payload []byte) error {
 		return c.rejectLocked(s, http2.ErrCodeStreamClosed)
 	case len(payload) > s.body.window:
 		return c.rejectLocked(s, http2.ErrCodeFlowControl)
-	case !s.body.expect(len(data), ended):
+	case s.awaitsResponse() || !s.body.expect(len(data), ended):
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
 	default:
 		s.receiveLocked(data, len(payload)-len(data), ended)
@@ -153,6 +125,7 @@ func (c *Conn) controlLocked(frame http2.Frame) error {
 		return c.widenLocked(frame.StreamID, int64(frame.Increment))
 	case *http2.RSTStreamFrame:
 		if s := c.streamLocked(frame.StreamID); s != nil {
+			s.unprocessed = frame.ErrCode == http2.ErrCodeRefusedStream
 			if s.loseLocked(); !s.answered {
 				return c.countResetLocked()
 			}
@@ -167,6 +140,10 @@ func (c *Conn) controlLocked(frame http2.Frame) error {
 	case *http2.PriorityFrame:
 		if frame.StreamDep == frame.StreamID {
 			return errProtocol
+		}
+	case *http2.GoAwayFrame:
+		if c.node != nil {
+			c.leaveNodeLocked(frame.LastStreamID)
 		}
 	case *http2.PushPromiseFrame:
 		return errProtocol
@@ -187,6 +164,10 @@ func (c *Conn) applySettingsLocked(frame *http2.SettingsFrame) error {
 		switch setting.ID {
 		case http2.SettingInitialWindowSize:
 			window = int64(setting.Val)
+		case http2.SettingMaxConcurrentStreams:
+			if c.node != nil {
+				c.node.maxStreams = int(min(setting.Val, MaxStreams))
+			}
 		case http2.SettingHeaderTableSize:
 			c.output.shrinkTable = true
 		}
@@ -198,6 +179,7 @@ func (c *Conn) applySettingsLocked(frame *http2.SettingsFrame) error {
 	}
 	c.initialWindow, c.input.settled = window, true
 	c.stopTimingHeadLocked()
+	c.node.settle()
 	_ = c.framer.WriteSettingsAck()
 	c.flushLocked()
 	return nil
@@ -215,18 +197,19 @@ func (c *Conn) widenLocked(id uint32, increment int64) error {
 	return nil
 }
 
-// rejectLocked resets a stream, if it is open, for an error of the client's.
-// That counts like a reset by the client, which it could otherwise replace.
+// rejectLocked resets a stream, if it is open, for an error of the peer's. That
+// counts like a reset by the peer, which it could otherwise replace.
 func (c *Conn) rejectLocked(s *stream, code http2.ErrCode) error {
 	if s != nil {
 		c.writeResetLocked(s.id, code, s.body.ended)
+		s.malformed = true
 		s.loseLocked()
 	}
 	return c.countResetLocked()
 }
 
 func (c *Conn) countResetLocked() error {
-	if !c.resets.spend() {
+	if c.node == nil && !c.resets.spend() {
 		return errFlood
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -36,7 +37,7 @@ var (
 	errFlood        error = http2.ConnectionError(http2.ErrCodeEnhanceYourCalm)
 )
 
-// Why reading stops without an error of the client's.
+// Why reading stops without an error of the peer's.
 var (
 	errGone   = errors.New("the connection is closed")
 	errSilent = errors.New("the connection is silent")
@@ -51,9 +52,14 @@ type input struct {
 	decoder *hpack.Decoder
 	// target receives the decoder's fields.
 	target *section
-	block  block
-	// settled says that the client's first SETTINGS has come.
+	// spare takes a block before its stream is looked up, and is then swapped
+	// for a section of that stream's.
+	spare *section
+	block block
+	// settled says that the peer's first SETTINGS has come.
 	settled bool
+	// trims forgives space around values, which gRPC servers put in messages.
+	trims bool
 	// timed says that Conn.headSince is set.
 	timed bool
 	// received is the content that the connection's window has yet to regain.
@@ -71,6 +77,9 @@ type block struct {
 func (in *input) init() {
 	in.timed = true
 	in.decoder = hpack.NewDecoder(headerTableSize, func(field hpack.HeaderField) {
+		if in.trims {
+			field.Value = strings.Trim(field.Value, " \t")
+		}
 		if in.target.add(field); in.target.fault != nil {
 			in.decoder.SetEmitEnabled(false)
 		}
@@ -95,7 +104,7 @@ var harmlessBlock = []byte{indexedField | indexStatus}
 // letGo drops the buffers that an idle connection would otherwise keep alive.
 // The decoder points into the one that held its last block.
 func (in *input) letGo() {
-	in.joined = nil
+	in.joined, in.spare = nil, nil
 	in.source.Reset(nil)
 	in.decoder.SetEmitEnabled(false)
 	_, _ = in.decoder.Write(harmlessBlock)
@@ -126,6 +135,9 @@ func (c *Conn) take(n int, patience time.Duration) ([]byte, error) {
 }
 
 func (c *Conn) readPreface() error {
+	if c.node != nil {
+		return nil
+	}
 	preface, err := c.take(len(Preface), sock.Forever)
 	if err == nil && string(preface) != Preface {
 		return errProtocol
@@ -187,7 +199,7 @@ func (c *Conn) stopTimingHeadLocked() {
 // admitLocked reports whether frames are still acted on. It holds back a
 // client that asks for more than it reads.
 func (c *Conn) admitLocked() bool {
-	for c.output.size() > maxBatch && c.phase < closing {
+	for c.node == nil && c.output.size() > maxBatch && c.phase < closing {
 		c.flushLocked()
 		c.changed.Wait()
 	}
@@ -246,8 +258,8 @@ func (c *Conn) readFragment(header http2.FrameHeader, fragment []byte) error {
 		}
 		fragment, b.fragments = b.fragments, nil
 	}
-	if header.StreamID <= c.lastID { // only this goroutine changes lastID
-		return c.readTrailer(header.StreamID, fragment, b.endsStream)
+	if c.node == nil && header.StreamID > c.lastID { // then only the reader changes lastID
+		return c.readRequest(header.StreamID, fragment, b.endsStream)
 	}
-	return c.readRequest(header.StreamID, fragment, b.endsStream)
+	return c.readLaterBlock(header.StreamID, fragment, b.endsStream)
 }

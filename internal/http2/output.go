@@ -19,7 +19,7 @@ const (
 	maxWindow     = 1<<31 - 1
 
 	// Content waits while fullBatch bytes do. Other frames are always taken,
-	// but beyond maxBatch bytes the client is no longer read.
+	// but beyond maxBatch bytes a client is no longer read.
 	fullBatch = 64 << 10
 	maxBatch  = 4 * fullBatch
 )
@@ -31,13 +31,15 @@ type output struct {
 	batch *[]byte
 	// flushing says that a worker is on its way to write every batch.
 	flushing bool
-	// window is the content that the client will take on all streams together.
+	// window is the content that the peer will take on all streams together.
 	window int64
 	// queue holds the streams that lack only room or window on the connection.
 	// They take turns, so that a large answer cannot starve the others.
 	queue []*stream
 	turns uint64
-	// shrinkTable says that the client has set the size of its HPACK table,
+	// lastSent is the highest stream of which anything may have left.
+	lastSent uint32
+	// shrinkTable says that the peer has set the size of its HPACK table,
 	// which the next block must acknowledge (RFC 7541 4.2).
 	shrinkTable bool
 }
@@ -140,7 +142,7 @@ func (f *flusher) run() {
 // flushLocked sees to it that the output is written, without waiting.
 func (c *Conn) flushLocked() {
 	if c.claimOutputLocked() {
-		c.server.start((*flusher)(c))
+		c.workers.start((*flusher)(c))
 	}
 }
 
@@ -179,7 +181,7 @@ func (c *Conn) drainLocked() {
 
 func (c *Conn) writeBatchLocked() {
 	batch := c.output.batch
-	c.output.batch = nil
+	c.output.batch, c.output.lastSent = nil, c.lastID
 	c.output.wakeNext()
 	c.changed.Signal()
 

@@ -171,7 +171,7 @@ func scriptFromStart(t *testing.T, handler handlerFunc, test func(*peer)) {
 		p := &peer{t: t, wire: newWire(), done: make(chan struct{}), content: map[uint32][]byte{}}
 		p.Framer = http2.NewFramer(&p.pending, &p.wire.sent)
 		p.AllowIllegalWrites = true
-		p.conn = NewServer(zap.NewNop()).NewConn(p.wire, handler, testTimeouts)
+		p.conn = NewWorkers(zap.NewNop()).WithClient(p.wire, handler, testTimeouts)
 		p.ReadMetaHeaders = hpack.NewDecoder(headerTableSize, nil)
 		go p.conn.Serve(func() { close(p.done) })
 		defer func() {

@@ -1,85 +1,121 @@
-// Package http2 is the server side of HTTP/2 (RFC 9113). It presents each
-// stream to a message.Handler.
-//
-// One goroutine per connection reads frames. Each stream runs on a reused
-// worker, and appends its frames to the connection's output. Whichever worker
-// finds output waiting writes all of it, so answers that are ready together
-// leave in one write. Only that worker ever waits for the socket to drain.
 package http2
 
 import (
-	"sync"
+	"errors"
 
 	"go.uber.org/zap"
+	"golang.org/x/net/http2"
+
+	"github.com/hlb/hlb/internal/message"
 )
 
-// Preface is how a client opens a connection.
-const Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-
-// MaxStreams bounds the streams that a client may have open at once.
-const MaxStreams = 256
-
-// maxIdleWorkers bounds the goroutines that are kept for later streams.
-const maxIdleWorkers = 256
-
-// Server lends goroutines to its connections. Reusing them saves growing a
-// new stack for each request. They end with the last connection.
-type Server struct {
-	log     *zap.Logger
-	streams sync.Pool
-
-	mu    sync.Mutex
-	conns int
-	idle  []chan job // the worker that ran last, whose stack is in cache, is on top
+// WithClient returns a connection with a client, which is to send the Preface.
+func (w *Workers) WithClient(t Transport, h message.Handler, timeouts message.Timeouts) *Conn {
+	c := w.newConn(t, timeouts)
+	c.handler = h
+	c.greet(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: MaxStreams})
+	return c
 }
 
-// NewServer returns a Server that reports its handlers' panics to log.
-func NewServer(log *zap.Logger) *Server { return &Server{log: log} }
-
-type job interface{ run() }
-
-// start runs j on another goroutine.
-func (s *Server) start(j job) {
-	s.mu.Lock()
-	last := len(s.idle) - 1
-	if last < 0 {
-		s.mu.Unlock()
-		go s.work(j)
-		return
+func (c *Conn) readRequest(id uint32, block []byte, ended bool) error {
+	s := c.newStream(id)
+	if err := c.input.decode(block, &s.section); err != nil {
+		return err
 	}
-	worker := s.idle[last]
-	s.idle = s.idle[:last]
-	s.mu.Unlock()
-	worker <- j
+	s.fault = s.section.request(&s.request, ended)
+	s.body.ended, s.body.missing = ended, s.request.Length
+	if s.fault != nil {
+		s.body.stop(s.fault)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stopTimingHeadLocked()
+	if !c.admitLocked() {
+		return nil
+	}
+	c.lastID = id
+	if c.phase == finishing || len(c.streams) >= MaxStreams || c.running >= 2*MaxStreams {
+		c.writeResetLocked(id, http2.ErrCodeRefusedStream, ended)
+		return c.countResetLocked()
+	}
+	c.lastServed, s.window = id, c.initialWindow
+	c.streams = append(c.streams, s)
+	c.running++
+	c.workers.start(s)
+	if errors.Is(s.fault, message.ErrMalformed) {
+		return c.rejectLocked(s, http2.ErrCodeProtocol)
+	}
+	return nil
 }
 
-func (s *Server) work(j job) {
-	jobs := make(chan job, 1)
-	for ; j != nil; j = <-jobs {
-		j.run()
-		if !s.park(jobs) {
-			return
+// run is a client's stream as a worker's job.
+func (s *stream) run() {
+	c := s.conn
+	survived := s.serve()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	mustDrain := c.claimOutputLocked()
+	s.finishLocked(http2.ErrCodeInternal)
+	// After a panic, a goroutine of the handler's may still be using s.
+	if survived {
+		s.recycleLocked()
+	}
+	if mustDrain {
+		c.drainLocked()
+	}
+}
+
+func (s *stream) serve() (survived bool) {
+	defer func() {
+		if !survived {
+			s.conn.workers.log.Error("a request ended in a panic", zap.Any("panic", recover()), zap.Stack("stack"))
 		}
+	}()
+	if s.fault != nil {
+		s.conn.handler.Refuse(&s.request, s, s.fault)
+	} else if !s.reset.Load() {
+		s.conn.handler.Serve(&s.request, s)
 	}
-}
-
-func (s *Server) park(worker chan job) (wanted bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.conns == 0 || len(s.idle) == maxIdleWorkers {
-		return false
-	}
-	s.idle = append(s.idle, worker)
 	return true
 }
 
-func (s *Server) countConns(change int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.conns += change; s.conns == 0 {
-		for _, worker := range s.idle {
-			close(worker)
-		}
-		s.idle = nil
+func (s *stream) Interim(r *message.Response) error {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if err := s.err(); err != nil {
+		return err
+	}
+	s.conn.output.addBlock(s.id, appendResponse(nil, r), false)
+	s.conn.flushLocked()
+	return nil
+}
+
+func (s *stream) Head(r *message.Response) error {
+	s.head = appendResponse(s.head, r)
+	return s.err()
+}
+
+func (s *stream) Watch(w message.Watcher) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.watcher = w
+	s.tellLocked()
+}
+
+func (s *stream) Unwatch() {
+	s.conn.mu.Lock()
+	s.watcher = nil
+	s.conn.mu.Unlock()
+	s.telling.Wait()
+}
+
+// tellLocked calls the watcher on a goroutine of its own, which leaves it
+// free to take its own locks and to call the stream.
+func (s *stream) tellLocked() {
+	if w := s.watcher; w != nil && s.left {
+		s.watcher = nil
+		s.telling.Go(func() { w.ClientLeft(true) })
 	}
 }

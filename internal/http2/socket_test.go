@@ -23,7 +23,7 @@ func listen(t *testing.T, handler handlerFunc) *net.TCPAddr {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { listener.Close() })
-	server := NewServer(zap.NewNop())
+	server := NewWorkers(zap.NewNop())
 	go func() {
 		for {
 			accepted, err := listener.Accept()
@@ -31,7 +31,7 @@ func listen(t *testing.T, handler handlerFunc) *net.TCPAddr {
 				return
 			}
 			if socket, err := sock.Wrap(accepted); err == nil {
-				go server.NewConn(socket, handler, message.Timeouts{Head: time.Minute, Idle: time.Minute}).Serve(socket.Close)
+				go server.WithClient(socket, handler, message.Timeouts{Head: time.Minute, Idle: time.Minute}).Serve(socket.Close)
 			}
 		}
 	}()

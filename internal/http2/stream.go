@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
 	"golang.org/x/net/http2"
 
 	"github.com/hlb/hlb/internal/message"
@@ -14,19 +13,20 @@ import (
 
 var errReset = errors.New("the stream was reset")
 
-// stream implements message.Stream. Its worker reuses it once the handler has
-// returned, so other goroutines reach it only through the connection, and
-// only while they hold the lock.
+// stream implements message.Stream, and most of Call. It is reused once its
+// owner is done, so other goroutines reach it only through the connection,
+// and only while they hold the lock.
 type stream struct {
-	conn    *Conn
-	id      uint32
-	section section
-	request message.Request
-	fault   error
-	timeout atomic.Int64 // a time.Duration
+	conn *Conn
+	id   uint32
+	// section and trailer hold the fields that were received.
+	section, trailer section
+	request          message.Request
+	fault            error
+	timeout          atomic.Int64 // a time.Duration
 
 	// head and held are the header block and the content that are kept back,
-	// so that a small answer joins the output in one step.
+	// so that a small message joins the output in one step.
 	head, held []byte
 
 	// The rest is guarded by conn.mu.
@@ -41,128 +41,98 @@ type stream struct {
 // streamState is what starts afresh with each request.
 type streamState struct {
 	body body
-	// window is the content that the client will take on this stream.
+	// window is the content that the peer will take on this stream.
 	window int64
 	queued bool
-	// The answer's head, and its end, have joined the output.
+	// The head, and the end, of what this side sends have joined the output.
 	answered, ended bool
-	left            bool
-	watcher         message.Watcher
+	// Why the stream was lost, if known.
+	malformed, unprocessed bool
+
+	// For a client's stream.
+	left    bool
+	watcher message.Watcher
+
+	// For a call.
+	interims []message.Response
+	response message.Response
+	bodiless bool
 }
 
-func (s *Server) newStream(c *Conn, id uint32) *stream {
-	st, _ := s.streams.Get().(*stream)
-	if st == nil {
-		st = new(stream)
+func (c *Conn) newStream(id uint32) *stream {
+	s, _ := c.workers.streams.Get().(*stream)
+	if s == nil {
+		s = new(stream)
 	}
-	st.conn, st.id = c, id
-	st.head, st.held = st.head[:0], st.held[:0]
-	st.streamState = streamState{body: body{window: defaultWindow, size: defaultWindow}}
-	st.reset.Store(false)
-	st.SetTimeout(c.timeouts.Idle)
-	return st
+	s.conn, s.id = c, id
+	s.head, s.held = s.head[:0], s.held[:0]
+	s.streamState = streamState{body: body{window: defaultWindow, size: defaultWindow}}
+	s.reset.Store(false)
+	s.SetTimeout(c.timeouts.Idle)
+	return s
 }
 
-func (s *stream) run() {
+// finishLocked ends the use of a stream, and resets it if it is still open.
+func (s *stream) finishLocked(code http2.ErrCode) {
 	c := s.conn
-	survived := s.serve()
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if !s.ended || !s.body.ended {
-		s.resetLocked(http2.ErrCodeInternal)
+		s.resetLocked(code)
 	}
 	c.extraWindow -= s.body.size - defaultWindow
 	s.watcher = nil
-	// After a panic, a goroutine of the handler's may still be using s.
-	if survived {
-		s.body.release()
-		s.conn = nil
-		c.server.streams.Put(s)
-	}
-	mustDrain := c.claimOutputLocked()
 	if c.running--; c.running == 0 {
 		c.idleSince = time.Now()
 		c.closeIfFinishedLocked()
 		c.changed.Signal()
 	}
-	if mustDrain {
-		c.drainLocked()
-	}
 }
 
-func (s *stream) serve() (survived bool) {
-	defer func() {
-		if !survived {
-			s.conn.server.log.Error("a request ended in a panic", zap.Any("panic", recover()), zap.Stack("stack"))
-		}
-	}()
-	if s.fault != nil {
-		s.conn.handler.Refuse(&s.request, s, s.fault)
-	} else if !s.reset.Load() {
-		s.conn.handler.Serve(&s.request, s)
-	}
-	return true
+func (s *stream) recycleLocked() {
+	workers := s.conn.workers
+	s.body.release()
+	s.conn = nil
+	workers.streams.Put(s)
 }
 
 // resetLocked ends the stream from this side, unless it is closed already.
 func (s *stream) resetLocked(code http2.ErrCode) {
-	if s.ended {
+	if s.ended && s.conn.node == nil {
 		code = http2.ErrCodeNo // only the rest of the body is unwanted (RFC 9113 8.1)
 	}
 	if s.conn.streamLocked(s.id) != nil {
 		s.conn.writeResetLocked(s.id, code, s.body.ended)
 	}
+	s.body.stop(errReset)
 	s.failLocked()
 }
 
-// loseLocked ends the stream because of something that the client did.
+// loseLocked ends the stream because of something that the peer did. What a
+// node has sent can still be read, since it may be a whole answer.
 func (s *stream) loseLocked() {
 	s.failLocked()
-	s.left = true
-	s.tellLocked()
+	if s.conn.node == nil {
+		s.body.stop(errReset)
+		s.left = true
+		s.tellLocked()
+	}
 }
 
 func (s *stream) failLocked() {
 	s.reset.Store(true)
 	s.conn.forgetLocked(s)
-	s.body.discard()
 	s.receiving.wake()
 	s.sending.wake()
 }
 
-// closeIfDoneLocked frees the stream's place as soon as the client will
-// consider it free, which is before the handler returns.
+// closeIfDoneLocked frees the stream's place as soon as the peer will
+// consider it free, which is before its owner is done.
 func (s *stream) closeIfDoneLocked() {
 	if s.ended && s.body.ended {
 		s.conn.forgetLocked(s)
 	}
 }
 
-// tellLocked calls the watcher on a goroutine of its own, which leaves it
-// free to take its own locks and to call the stream.
-func (s *stream) tellLocked() {
-	if w := s.watcher; w != nil && s.left {
-		s.watcher = nil
-		s.telling.Go(func() { w.ClientLeft(true) })
-	}
-}
-
 func (s *stream) SetTimeout(d time.Duration) { s.timeout.Store(int64(d)) }
-
-func (s *stream) Watch(w message.Watcher) {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	s.watcher = w
-	s.tellLocked()
-}
-
-func (s *stream) Unwatch() {
-	s.conn.mu.Lock()
-	s.watcher = nil
-	s.conn.mu.Unlock()
-	s.telling.Wait()
-}
 
 func (s *stream) Cut() {
 	s.conn.mu.Lock()

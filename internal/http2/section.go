@@ -16,7 +16,7 @@ type section struct {
 	// crumbs are the cookie fields, which HTTP/1.1 wants as one.
 	crumbs []string
 
-	method, scheme, authority, path []byte
+	method, scheme, authority, path, status []byte
 
 	size, fields int
 	regular      bool // a regular field has been seen
@@ -64,6 +64,8 @@ func (s *section) addPseudo(field hpack.HeaderField) (valid bool) {
 		place, valid = &s.scheme, message.EqualFold(value, "https") || message.EqualFold(value, "http")
 	case ":path":
 		place, valid = &s.path, message.ValidTarget(value)
+	case ":status":
+		place, valid = &s.status, len(value) == 3
 	case ":authority":
 		place, valid = &s.authority, message.ValidHost(value)
 	}
@@ -111,32 +113,50 @@ func (s *section) request(r *message.Request, ended bool) error {
 		return s.fault
 	case string(s.method) == "CONNECT" && s.scheme == nil && s.path == nil:
 		return message.ErrConnect
-	case s.method == nil, s.scheme == nil, s.path == nil, string(s.method) == "CONNECT",
+	case s.status != nil, s.method == nil, s.scheme == nil, s.path == nil, string(s.method) == "CONNECT",
 		s.path[0] == '*' && string(s.method) != "OPTIONS":
 		return message.ErrMalformed
 	}
-	r.Length = message.UnknownLength
-	if !s.interpret(r) || r.Host == nil || ended && r.Length > 0 {
-		r.Length = 0
+	length, valid := s.length()
+	if !valid || ended && length > 0 || !s.interpret(r) || r.Host == nil {
 		return message.ErrMalformed
 	}
-	if ended {
-		r.Length = 0
+	if !ended {
+		r.Length = length
 	}
 	return nil
 }
 
-// interpret takes the length and the host from the regular fields.
+// response is request for an answer's head.
+func (s *section) response() (r message.Response, valid bool) {
+	status, _ := message.ParseLength(s.status)
+	length, valid := s.length()
+	r = message.Response{Status: int(status), Header: s.header, Length: length}
+	return r, valid && s.fault == nil && !s.hasRequestPseudo() && status >= 100 && status != 101
+}
+
+// length returns the Content-Length, or UnknownLength.
+func (s *section) length() (length int64, valid bool) {
+	length = message.UnknownLength
+	for i := range s.header {
+		if s.header[i].Kind != message.ContentLength {
+			continue
+		}
+		if length != message.UnknownLength {
+			return 0, false
+		}
+		if length, valid = message.ParseLength(s.header[i].Value); !valid {
+			return 0, false
+		}
+	}
+	return length, true
+}
+
+// interpret settles the host, and joins the cookie.
 func (s *section) interpret(r *message.Request) (valid bool) {
 	hosts := 0
 	for i := range s.header {
 		switch field := &s.header[i]; field.Kind {
-		case message.ContentLength:
-			length, valid := message.ParseLength(field.Value)
-			if !valid || r.Length != message.UnknownLength {
-				return false
-			}
-			r.Length = length
 		case message.Host:
 			if r.Host == nil && message.ValidHost(field.Value) {
 				r.Host = field.Value
@@ -166,7 +186,11 @@ func (s *section) cookie(first []byte) []byte {
 	return s.text[start:len(s.text):len(s.text)]
 }
 
-// validTrailer reports whether a whole section can be a request's trailer.
+// validTrailer reports whether a whole section can be a trailer.
 func (s *section) validTrailer() bool {
-	return s.fault == nil && s.method == nil && s.scheme == nil && s.authority == nil && s.path == nil
+	return s.fault == nil && s.status == nil && !s.hasRequestPseudo()
+}
+
+func (s *section) hasRequestPseudo() bool {
+	return s.method != nil || s.scheme != nil || s.authority != nil || s.path != nil
 }

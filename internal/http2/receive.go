@@ -10,7 +10,7 @@ import (
 	"github.com/hlb/hlb/internal/message"
 )
 
-// Only the streams' own windows hold a client back, since one stalled stream
+// Only the streams' own windows hold a peer back, since one stalled stream
 // could use up a window that all share. Each starts at defaultWindow, and
 // grows while its content is being taken.
 const (
@@ -38,7 +38,7 @@ func (c *chunk) release() {
 	}
 }
 
-// body is a request's content on its way from the client to the handler.
+// body is content on its way from the peer to the stream's owner.
 type body struct {
 	first, last *chunk
 	// lent holds the piece that Next returned last.
@@ -46,15 +46,17 @@ type body struct {
 	trailer message.Header
 	// missing is what Content-Length still promises, or UnknownLength.
 	missing int64
-	// Of the window's size, the client may still send window, and taken has
-	// left the buffer without the client having been told.
+	// Of the window's size, the peer may still send window, and taken has
+	// left the buffer without the peer having been told.
 	size, window, taken int
-	ended, stopped      bool
+	ended               bool
+	// stopped is why content is no longer taken, or nil.
+	stopped error
 }
 
 // expect counts n more bytes, and reports whether Content-Length allows them.
 func (b *body) expect(n int, ended bool) bool {
-	if b.missing == message.UnknownLength || b.stopped {
+	if b.missing == message.UnknownLength || b.stopped != nil {
 		return true
 	}
 	b.missing -= int64(n)
@@ -76,8 +78,9 @@ func (b *body) store(data []byte) {
 	}
 }
 
-// discard drops what the handler has not seen.
-func (b *body) discard() {
+// stop drops what has not been read, and all that follows.
+func (b *body) stop(why error) {
+	b.stopped = why
 	for b.first != nil {
 		unread := b.first
 		b.first = unread.next
@@ -87,7 +90,7 @@ func (b *body) discard() {
 }
 
 func (b *body) release() {
-	b.discard()
+	b.stop(errBodyStopped)
 	b.lent.release()
 	b.lent = nil
 }
@@ -96,7 +99,7 @@ func (s *stream) receiveLocked(data []byte, padding int, ended bool) {
 	b := &s.body
 	b.window -= len(data) + padding
 	b.ended = ended
-	if !b.stopped {
+	if b.stopped == nil {
 		b.store(data)
 	}
 	s.creditLocked(padding)
@@ -104,10 +107,10 @@ func (s *stream) receiveLocked(data []byte, padding int, ended bool) {
 	s.closeIfDoneLocked()
 }
 
-// creditLocked lets the client replace n bytes that have left the buffer.
+// creditLocked lets the peer replace n bytes that have left the buffer.
 func (s *stream) creditLocked(n int) {
 	b, c := &s.body, s.conn
-	if b.taken += n; b.ended || b.taken < b.size/4 {
+	if b.taken += n; b.ended || b.taken < b.size/4 || s.reset.Load() {
 		return
 	}
 	growth := min(b.taken, maxStreamWindow-b.size, maxExtraWindow-c.extraWindow)
@@ -143,12 +146,12 @@ func (s *stream) Next() ([]byte, error) {
 func (s *stream) awaitContentLocked() error {
 	for since := (time.Time{}); ; {
 		switch b := &s.body; {
-		case s.reset.Load():
-			return errReset
-		case b.stopped:
-			return errBodyStopped
+		case b.stopped != nil:
+			return b.stopped
 		case b.first != nil || b.ended:
 			return nil
+		case s.reset.Load():
+			return errReset
 		case since.IsZero():
 			since = time.Now()
 		}
@@ -163,7 +166,6 @@ func (s *stream) Trailer() message.Header { return s.body.trailer }
 func (s *stream) StopBody() {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	s.body.stopped = true
-	s.body.discard()
+	s.body.stop(errBodyStopped)
 	s.receiving.wake()
 }

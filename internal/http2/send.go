@@ -12,22 +12,6 @@ import (
 // maxHeld bounds the content that a stream keeps back.
 const maxHeld = 4 << 10
 
-func (s *stream) Interim(r *message.Response) error {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	if err := s.err(); err != nil {
-		return err
-	}
-	s.conn.output.addBlock(s.id, appendResponse(nil, r), false)
-	s.conn.flushLocked()
-	return nil
-}
-
-func (s *stream) Head(r *message.Response) error {
-	s.head = appendResponse(s.head, r)
-	return s.err()
-}
-
 func (s *stream) Write(p []byte) error {
 	if len(s.held)+len(p) <= maxHeld {
 		s.held = append(s.held, p...)
@@ -50,9 +34,10 @@ func (s *stream) Flush() error {
 }
 
 // End leaves the writing to the stream's own worker, which is about to be
-// free, unless the handler may stay to read the rest of the body.
+// free, unless there is more to receive.
 func (s *stream) End(trailer message.Header) error {
-	block := appendFields(nil, trailer)
+	var space [128]byte
+	block := appendFields(space[:0], trailer)
 	c := s.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -67,6 +52,7 @@ func (s *stream) End(trailer message.Header) error {
 	c.resets.earn(1)
 	if !s.body.ended {
 		c.flushLocked()
+		s.receiving.wake()
 	}
 	return nil
 }
@@ -139,7 +125,7 @@ func (s *stream) awaitTurnLocked() error {
 			return os.ErrDeadlineExceeded
 		}
 		if s.queued && out.turns != turns {
-			since = time.Now() // the client is reading, if only other streams
+			since = time.Now() // the peer is reading, if only other streams
 		}
 	}
 	return errReset
