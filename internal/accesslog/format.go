@@ -25,12 +25,12 @@ func (l *Log) appendJSON(b []byte, e *Entry) []byte {
 		b = appendNumber(append(b, `,"attempts":`...), int64(e.Attempts))
 	}
 	// From here on each field closes the string before it.
-	b = appendText(append(b, `,"site":"`...), e.Site, JSON)
+	b = appendText(append(b, `,"site":"`...), []byte(e.Site), JSON)
 	if e.Pool != "" {
-		b = appendText(append(b, `","pool":"`...), e.Pool, JSON)
+		b = appendText(append(b, `","pool":"`...), []byte(e.Pool), JSON)
 	}
 	if e.Node != "" {
-		b = appendText(append(b, `","node":"`...), e.Node, JSON)
+		b = appendText(append(b, `","node":"`...), []byte(e.Node), JSON)
 	}
 	if e.Reason != traffic.ReasonNone {
 		b = append(append(b, `","reason":"`...), e.Reason.String()...)

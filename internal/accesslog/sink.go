@@ -17,7 +17,7 @@ const (
 	batchSize  = 64 << 10
 	// maxPending bounds what waits for a slow destination. More is dropped.
 	maxPending = 4 << 20
-	// maxSpare is the largest buffer that is kept for the next batch.
+	// A buffer that has grown beyond maxSpare is kept only while batches need it.
 	maxSpare    = 4 * batchSize
 	syncTimeout = time.Second
 )
@@ -138,7 +138,7 @@ func (s *Sink) flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running = false
-	if cap(batch) <= maxSpare {
+	if cap(batch) <= max(maxSpare, 8*len(batch)) {
 		s.spare = batch
 	}
 	switch {

@@ -1,6 +1,9 @@
 package accesslog
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 const (
 	// maxText bounds what one field takes from a request, in bytes.
@@ -11,34 +14,36 @@ const (
 	hexDigits        = "0123456789ABCDEF"
 )
 
-// escaped holds 1 for each byte that could end a field or a line, or steer a
-// terminal.
-var escaped = func() (table [256]uint8) {
+// escaped holds the bytes that could end a field or a line, or steer a terminal.
+var escaped = func() (table [256]bool) {
 	for c := range table {
-		if c < ' ' || c > '~' || c == '"' || c == '\\' {
-			table[c] = 1
-		}
+		table[c] = c < ' ' || c > '~' || c == '"' || c == '\\'
 	}
 	return table
 }()
 
+// anyEscaped is escaped for the first eight bytes of s at once.
+func anyEscaped(s []byte) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	w := binary.LittleEndian.Uint64(s)
+	return (w|(w+ones)|(w-ones*' ')|((w^ones*'"')-ones)|((w^ones*'\\')-ones))&highs != 0
+}
+
 // appendText appends s as printable ASCII, fit to stand between quotes.
-func appendText[S []byte | string](b []byte, s S, format Format) []byte {
+func appendText(b, s []byte, format Format) []byte {
 	s = s[:min(len(s), maxText)]
-	var found uint8
-	rest := s
-	for ; len(rest) >= 4; rest = rest[4:] {
-		found |= escaped[rest[0]] | escaped[rest[1]] | escaped[rest[2]] | escaped[rest[3]]
+	if len(s) >= 8 {
+		rest := s
+		for len(rest) > 8 && !anyEscaped(rest) {
+			rest = rest[8:]
+		}
+		if len(rest) <= 8 && !anyEscaped(s[len(s)-8:]) {
+			return append(b, s...)
+		}
 	}
-	for i := range len(rest) {
-		found |= escaped[rest[i]]
-	}
-	if found == 0 {
-		return append(b, s...)
-	}
-	for i := range len(s) {
-		switch c := s[i]; {
-		case escaped[c] == 0:
+	for _, c := range s {
+		switch {
+		case !escaped[c]:
 			b = append(b, c)
 		case format == Combined:
 			b = append(b, '\\', 'x', hexDigits[c>>4], hexDigits[c&15])
