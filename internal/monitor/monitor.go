@@ -98,6 +98,9 @@ func (m *monitor) judgeFetch(r checker.Result, now time.Time) {
 		letter = "p"
 	}
 	m.last, m.recent = r, m.recent[max(len(m.recent)-maxRecent+1, 0):]+letter
+	if !r.CertExpiry.IsZero() {
+		m.certificate = r.CertExpiry
+	}
 	m.streak.Record(r.Outcome.OK(), &m.Probe)
 	switch {
 	case m.streak.Up && r.Outcome.OK():
