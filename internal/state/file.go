@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
+	"github.com/hlb/hlb/internal/monitor"
 	"github.com/hlb/hlb/pool"
 )
 
@@ -38,7 +38,7 @@ type State struct {
 	// DrainedBy names the tool behind a drain, by POOL/NODE.
 	DrainedBy map[string]string `json:"drained_by,omitempty"`
 	// Beats has the last heartbeat of each monitor.
-	Beats map[string]time.Time `json:"beats,omitempty"`
+	Beats map[string]monitor.Beat `json:"beats,omitempty"`
 }
 
 type file struct {
