@@ -69,6 +69,11 @@ type daemon struct {
 	// chores are the goroutines that end with serving.
 	chores sync.WaitGroup
 
+	// These are set at the start. Writing to dir, or closing any of them, takes mu.
+	dir         *state.Dir
+	socketLock  *os.File
+	adminSocket *listen.Socket
+
 	// These outlast reloads, and are safe for concurrent use.
 	pools      *pool.Set
 	proxy      *proxy.Server
@@ -92,12 +97,9 @@ type daemon struct {
 	// mu is held for the whole of each change, so that changes reach the state
 	// file and the old processes in one order, and none falls between two
 	// processes at an upgrade.
-	mu         sync.Mutex
-	dir        *state.Dir
-	socketLock *os.File
-	// adminSocket is where commands arrive, and ownSocket where successors
-	// reach this process.
-	adminSocket, ownSocket *listen.Socket
+	mu sync.Mutex
+	// ownSocket is where successors reach this process.
+	ownSocket *listen.Socket
 	// closers has the way to stop serving each IP socket.
 	closers map[*listen.Socket]func()
 	// metered has the meters that the config in effect uses.

@@ -44,6 +44,7 @@ func (d *daemon) start(inherited *inheritance) (err error) {
 		before, err = inherited.Message, d.inheritLocked(cfg, inherited)
 	} else {
 		before.State, err = d.settleLocked(cfg)
+		before.Alerts.Open = before.State.OpenAlerts
 		defer func() {
 			if err != nil {
 				d.vacateLocked(true)

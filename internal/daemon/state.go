@@ -34,6 +34,10 @@ func (d *daemon) stateLocked() state.State {
 			s.DrainedBy[key] = d.drainedBy[key]
 		}
 	}
+	// Only at shutdown: after a crash they could be long out of date.
+	if d.stopping.Err() != nil {
+		s.OpenAlerts = d.alerts.State().Open
+	}
 	return s
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hlb/hlb/internal/alert"
 	"github.com/hlb/hlb/internal/monitor"
 	"github.com/hlb/hlb/pool"
 )
@@ -39,6 +40,8 @@ type State struct {
 	DrainedBy map[string]string `json:"drained_by,omitempty"`
 	// Beats has the last heartbeat of each monitor.
 	Beats map[string]monitor.Beat `json:"beats,omitempty"`
+	// OpenAlerts were owed a recovery at shutdown.
+	OpenAlerts []alert.Alert `json:"open_alerts,omitempty"`
 }
 
 type file struct {
