@@ -42,7 +42,8 @@ func (d *daemon) drain(ctx context.Context, poolName, node string, o api.DrainOp
 			return err
 		},
 		func(ctx context.Context, elder *api.Client) error {
-			_, err := elder.Drain(ctx, poolName, node, api.DrainOptions{Timeout: o.Timeout, Force: true, NoWait: true, NoCut: o.NoCut})
+			// If there is a wait, it does the cutting, so that it can count what was cut.
+			_, err := elder.Drain(ctx, poolName, node, api.DrainOptions{Timeout: o.Timeout, Force: true, NoWait: true, NoCut: o.NoCut || !o.NoWait})
 			return err
 		})
 	if !fromSuccessor(ctx) {
@@ -77,7 +78,8 @@ func (d *daemon) awaitDrain(ctx context.Context, running *pool.Drain, deadline t
 		total.InFlight, total.Moved, total.Cut = total.InFlight+left, total.Moved+moved, total.Cut+cut
 	}
 
-	asking, cancel := context.WithDeadline(ctx, deadline.Add(elderPatience))
+	// The deadline holds even if the caller leaves.
+	asking, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(elderPatience))
 	defer cancel()
 	elsewhere := make(chan error, 1)
 	go func() {
