@@ -198,7 +198,7 @@ func TestAReloadTurnsTLSOnAndARenewalIsPickedUp(t *testing.T) {
 		t.Fatal("cleartext on loopback is refused")
 	}
 	applyTCP(t, g, TCPSettings{Listen: onLoopback.Listen, CertFile: leaf.CertFile, KeyFile: leaf.KeyFile})
-	if works("http") || works("http") || !works("https") {
+	if kept, fresh := works("http"), works("http"); kept || fresh || !works("https") {
 		t.Error("TLS must replace cleartext, on a kept connection and on a new one")
 	}
 	if link, err := g.Link(l.Addr().String()); err != nil || !strings.HasPrefix(link.URL, "https://"+l.Addr().String()+"/#") {
