@@ -89,7 +89,7 @@ type daemon struct {
 	elders     elders
 	// drains counts the callers that wait for one. It grows only while serving.
 	drains sync.WaitGroup
-	// accepting counts the goroutines that serve a socket.
+	// accepting counts the goroutines that serve an admin or a QUIC socket.
 	accepting sync.WaitGroup
 	// quicSockets counts those that are still being read.
 	quicSockets atomic.Int32

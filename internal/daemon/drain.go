@@ -10,32 +10,36 @@ import (
 	"github.com/hlb/hlb/pool"
 )
 
+// takeOut is a way to take a node out: in this process, and in an old one.
+type takeOut struct {
+	here  func(*pool.Pool, string, pool.DrainOptions) (*pool.Drain, error)
+	there func(*api.Client, context.Context, string, string, api.DrainOptions) (*api.DrainResult, error)
+	done  string
+}
+
 // Drain implements admin.Daemon.
 func (d *daemon) Drain(ctx context.Context, poolName, node string, o api.DrainOptions) (*api.DrainResult, error) {
-	return d.drain(ctx, poolName, node, o, (*pool.Pool).Drain, "is draining")
+	return d.drain(ctx, poolName, node, o, takeOut{(*pool.Pool).Drain, (*api.Client).Drain, "is draining"})
 }
 
-// Remove implements admin.Daemon. The old processes only drain the node.
+// Remove implements admin.Daemon.
 func (d *daemon) Remove(ctx context.Context, poolName, node string, o api.DrainOptions) (*api.DrainResult, error) {
-	return d.drain(ctx, poolName, node, o, (*pool.Pool).Remove, "is being removed")
+	return d.drain(ctx, poolName, node, o, takeOut{(*pool.Pool).Remove, (*api.Client).Remove, "is being removed"})
 }
-
-// takeOut starts a drain or a removal.
-type takeOut func(*pool.Pool, string, pool.DrainOptions) (*pool.Drain, error)
 
 // drain goes on waiting if an upgrade supersedes this process: the successor
 // starts with the node drained, so all the work is here or in older processes.
-func (d *daemon) drain(ctx context.Context, poolName, node string, o api.DrainOptions, start takeOut, done string) (*api.DrainResult, error) {
+func (d *daemon) drain(ctx context.Context, poolName, node string, o api.DrainOptions, how takeOut) (*api.DrainResult, error) {
 	started := time.Now()
 	if err := d.begin(ctx); err != nil {
 		return nil, err
 	}
 	var running *pool.Drain
-	err := d.orderLocked(ctx, poolName, node, done,
+	err := d.orderLocked(ctx, poolName, node, how.done,
 		func(p *pool.Pool) (err error) {
-			before, _ := p.History(node) // start reports an unknown node
+			before, _ := p.History(node) // an unknown node is reported below
 			o.Timeout = cmp.Or(o.Timeout, p.DrainTimeout())
-			running, err = start(p, node, pool.DrainOptions{Timeout: o.Timeout, Force: o.Force, Spare: o.NoCut})
+			running, err = how.here(p, node, pool.DrainOptions{Timeout: o.Timeout, Force: o.Force, Spare: o.NoCut})
 			if err == nil && (o.By == "" || before.State != pool.Draining && before.State != pool.Drained) {
 				d.setDrainedByLocked(nodeKey(poolName, node), o.By)
 			}
@@ -43,7 +47,9 @@ func (d *daemon) drain(ctx context.Context, poolName, node string, o api.DrainOp
 		},
 		func(ctx context.Context, elder *api.Client) error {
 			// If there is a wait, it does the cutting, so that it can count what was cut.
-			_, err := elder.Drain(ctx, poolName, node, api.DrainOptions{Timeout: o.Timeout, Force: true, NoWait: true, NoCut: o.NoCut || !o.NoWait})
+			_, err := how.there(elder, ctx, poolName, node, api.DrainOptions{
+				Timeout: o.Timeout, Force: true, NoWait: true, NoCut: o.NoCut || !o.NoWait,
+			})
 			return err
 		})
 	if !fromSuccessor(ctx) {

@@ -2,9 +2,11 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -77,7 +79,7 @@ func (d *daemon) closeSocketLocked(s *listen.Socket) {
 // serveSocket starts serving s, and returns the way to stop.
 func (d *daemon) serveSocket(s *listen.Socket) (closer func()) {
 	report := func(err error) {
-		if err != nil {
+		if err != nil && !errors.Is(err, net.ErrClosed) {
 			d.announce(zap.ErrorLevel, "listener", "the listener on "+s.Addr().String()+" failed", zap.Error(err))
 		}
 	}
@@ -104,7 +106,12 @@ func (d *daemon) serveSocket(s *listen.Socket) (closer func()) {
 		})
 		return retire
 	default:
-		d.accepting.Go(func() { report(d.proxy.Serve(s.Listener, s.Kind == api.ListenHTTPS)) })
-		return s.Close
+		// Until Serve returns it may have a connection that Retire would not know of.
+		var serving sync.WaitGroup
+		serving.Go(func() { report(d.proxy.Serve(s.Listener, s.Kind == api.ListenHTTPS)) })
+		return func() {
+			s.Close()
+			serving.Wait()
+		}
 	}
 }

@@ -62,9 +62,13 @@ func (d *Dir) Close() {
 	}
 }
 
+// claim locks the folder, and does so anew if someone has deleted it.
 func (d *Dir) claim() error {
 	if d.lock != nil {
-		return nil
+		locked, _ := d.lock.Stat()
+		if present, err := os.Stat(d.path); err == nil && os.SameFile(locked, present) {
+			return nil
+		}
 	}
 	if err := os.MkdirAll(d.path, 0o700); err != nil {
 		return err
@@ -76,6 +80,7 @@ func (d *Dir) claim() error {
 	if err != nil {
 		return err
 	}
+	d.Close()
 	d.lock = lock
 	_ = os.RemoveAll(filepath.Join(d.path, scratchName)) // what a crash left half written
 	return nil

@@ -170,6 +170,15 @@ func TestFolderThatCannotBeMadeFailsOnlyWritesUntilItCan(t *testing.T) {
 	}
 }
 
+func TestDeletedFolderIsMadeAndLockedAgain(t *testing.T) {
+	d := open(t, filepath.Join(t.TempDir(), "state"))
+	must(t, os.RemoveAll(d.path))
+	must(t, d.Save(drained))
+	if _, err := Open(d.path); !errors.Is(err, ErrLocked) {
+		t.Errorf("second Open: %v", err)
+	}
+}
+
 func TestSecretIsStableAndNeverShort(t *testing.T) {
 	d := open(t, t.TempDir())
 	first, err := d.Secret("a")
