@@ -9,10 +9,13 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/hlb/hlb/bench/speed"
 )
 
 // commands each have a method Run(context.Context) error.
 type commands struct {
+	Speed speed.Command `cmd:"" help:"Measure CPU, throughput, latency and memory beside other proxies."`
 }
 
 func main() {

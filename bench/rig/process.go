@@ -33,6 +33,9 @@ type Process struct {
 	stop func()
 }
 
+// Family is the ids of the processes that make up one program.
+type Family []int
+
 // Start runs a command until it is stopped, or the rig closed.
 func (r *Rig) Start(c Command) (p *Process, err error) {
 	if c.Dir == "" {

@@ -3,10 +3,8 @@ package rig
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -125,17 +123,6 @@ func (p *Proxy) Reload() error {
 		return p.Signal(s)
 	}
 	return nil
-}
-
-// CLI runs an hlb command against this proxy, and returns its standard output.
-func (p *Proxy) CLI(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, p.Path, args...)
-	cmd.Env = append(os.Environ(), "HLB_ADMIN="+p.AdminSocket())
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("hlb %s: %w\n%s%s", args[0], err, out, exit.Stderr)
-	}
-	return out, err
 }
 
 // Close stops the proxy and removes its folder, whose logs can be large.
