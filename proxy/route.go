@@ -3,24 +3,86 @@ package proxy
 import (
 	"bytes"
 	"net/http"
-	"strconv"
 
+	"github.com/hlb/hlb/internal/compress"
+	"github.com/hlb/hlb/internal/match"
 	"github.com/hlb/hlb/internal/message"
+	"github.com/hlb/hlb/internal/template"
 	"github.com/hlb/hlb/internal/traffic"
 )
 
 var (
 	faultNoSite      = &fault{404, traffic.NoSite, "No site here has this host name."}
-	faultNoRoute     = &fault{404, traffic.NoRoute, "Nothing is served at this path."}
 	faultMisdirected = &fault{421, traffic.Misdirected, "This site needs a connection of its own."}
 )
 
 const challengePrefix = "/.well-known/acme-challenge/"
 
-// routing is an exchange's reusable memory for choosing a route.
-type routing struct{ host []byte }
+// route is a compiled Route. What was not asked for is nil.
+type route struct {
+	*Route
+	policy
+	limits   limits
+	upstream *upstream
+	meter    *traffic.Meter
 
-func (r *routing) reset() { r.host = r.host[:0] }
+	pattern *match.Pattern
+	when    []condition
+	// wholeSegments keeps a prefix from ending inside a segment.
+	wholeSegments bool
+	// twins are the routes whose paths differ from this one only in letter case.
+	twins []*route
+
+	rewrites  []rewrite
+	host      *template.Template
+	locations []replacement
+	// namesNode is set if the request has to be edited anew for each node.
+	namesNode bool
+
+	redirect  *template.Template
+	fixed     *fixedAnswer
+	files     *files
+	filesOnly bool
+}
+
+type condition struct {
+	Condition
+	value   *template.Template
+	pattern *match.Pattern
+}
+
+type rewrite struct {
+	Rewrite
+	pattern *match.Pattern
+	when    []condition
+	to      *template.Template
+	named   *route
+}
+
+// refuses reports whether the route is there only to turn requests away.
+func (r *route) refuses() bool {
+	return r.fixed != nil && r.files == nil && r.rewrites == nil && (r.Respond.Close || r.fixed.status >= http.StatusBadRequest)
+}
+
+// routing is an exchange's reusable memory for following a route.
+type routing struct {
+	journey
+	host []byte
+	// limits is the route's, where another reading of the path has lowered them.
+	limits limits
+	// counted holds the limits that the request has been counted in.
+	counted []count
+	// vouched goes to the node and granted to the client, from forward auth.
+	vouched, granted message.Header
+
+	editor     editor
+	compressor compress.Responder
+}
+
+func (r *routing) reset() {
+	r.end()
+	r.counted, r.vouched, r.granted = r.counted[:0], nil, nil
+}
 
 // dispatch finds what is to answer the request, and has it do so.
 func (x *exchange) dispatch() {
@@ -29,7 +91,7 @@ func (x *exchange) dispatch() {
 		return
 	}
 	host, _ := message.SplitHost(x.request.Host)
-	x.routing.host = message.AppendLower(x.routing.host, bytes.TrimSuffix(host, []byte{'.'}))
+	x.routing.host = appendHostName(x.routing.host[:0], host)
 	host, target := x.routing.host, x.request.Target
 	if x.table.challenge != nil && bytes.HasPrefix(target, []byte(challengePrefix)) {
 		if answer, ok := x.table.challenge(string(host), string(target)); ok {
@@ -37,34 +99,74 @@ func (x *exchange) dispatch() {
 			return
 		}
 	}
-	s := x.table.siteFor(host, x.client.secure)
-	switch {
-	case s == nil && !x.client.secure && x.table.siteFor(host, true) != nil:
-		location := "https://" + string(host)
-		if port := x.table.clients.HTTPSPort; port != 443 {
-			location += ":" + strconv.Itoa(int(port))
-		}
-		head := x.ownHead(http.StatusPermanentRedirect, traffic.HTTPSRedirect)
-		head.Header = append(head.Header, message.TextField("Location", location+string(target)))
-		x.send(head, nil)
-		return
-	case s == nil:
+	s := x.table.findSite(host, x.client.port, x.client.secure)
+	// A trusted proxy may have ended TLS, and would follow a redirect for ever.
+	secure := len(x.scheme()) == len(schemeHTTPS)
+	if s == nil || len(host) == 0 && s.redirects(x.client.secure || secure) {
 		x.fail(faultNoSite)
 		return
 	}
-	x.entry.Site, x.log, x.meter = s.id, s.log, s.meter
-	if s.clientAuth != "" && s.clientAuth != x.client.clientAuth {
+	x.entry.Site, x.log, x.meter = s.id, s.log, s.unrouted.meter
+	switch {
+	case s.redirects(x.client.secure || secure):
+		x.sendRedirect(http.StatusPermanentRedirect, traffic.HTTPSRedirect, []byte(x.table.secureURL(s, host, target)))
+	case s.clientAuth != "" && s.clientAuth != x.client.clientAuth:
 		x.fail(faultMisdirected)
+	default:
+		v := &x.routing.values
+		v.Request, v.Target, v.Host, v.RequestID = x.request, target, host, x.entry.RequestID
+		v.Client, v.Port, v.Secure = x.clientAddr, x.client.port, secure
+		x.serveSite(s)
+	}
+}
+
+func (x *exchange) serveSite(s *site) {
+	j := &x.routing.journey
+	j.travel(s)
+	r := j.route
+	x.adopt(r)
+	if r.compress != nil {
+		x.routing.compressor.Start(r.compress, x.request, x.out)
+		x.out = &x.routing.compressor
+		defer x.endCompression()
+	}
+	if r.edited {
+		x.edit(nil)
+	}
+	if (len(j.guards) > 0 || r.cors != nil) && !x.passGuards() {
 		return
 	}
-	for _, r := range s.routes {
-		if len(target) >= len(r.path) && string(target[:len(r.path)]) == r.path {
-			x.meter = r.meter
-			x.setLimits(&r.limits)
-			x.prepareOutgoing()
-			x.forward(r.upstream)
-			return
-		}
+	if j.status != 0 {
+		x.answerForRoute()
+		return
 	}
-	x.fail(faultNoRoute)
+	x.prepareOutgoing()
+	if r.host != nil || r.requestEdits != nil || len(j.guards) > 0 || j.values.Path != &j.original {
+		x.editRequest()
+	}
+	x.forward(r.upstream)
+}
+
+// adopt has the exchange carried, counted and logged as a route asks.
+func (x *exchange) adopt(r *route) {
+	l := &r.limits
+	if x.routing.bodyLimit != l.body {
+		x.routing.limits = *l
+		l = &x.routing.limits
+		l.body = x.routing.bodyLimit
+	}
+	x.setLimits(l)
+	if x.routing.status == 0 {
+		x.meter = r.meter
+	}
+	if r.Unlogged {
+		x.log = nil
+	}
+}
+
+func (x *exchange) endCompression() {
+	if sent := x.routing.compressor.Sent(); sent > 0 {
+		x.entry.BytesOut = sent
+	}
+	x.routing.compressor.Release()
 }

@@ -100,7 +100,8 @@ const (
 	FinalPrefix
 	Exact
 	Regex
-	// Named routes have a Path such as "@app", and only Files.Else leads there.
+	// Named routes have a Path such as "@app", and only Files.Else and
+	// Rewrite.To lead there.
 	Named
 )
 
@@ -137,6 +138,7 @@ type Rewrite struct {
 	Pattern string
 	When    []Condition
 	// To is a template. The request's query is kept unless To has a "?".
+	// It may also name a Named route, which gets the path as it is.
 	To string
 	// Status, if set, redirects the client to To.
 	Status int

@@ -21,6 +21,7 @@ type Responder struct {
 
 	encoder   encoder // nil unless the answer is being compressed
 	unflushed bool
+	sent      int64
 	head      message.Response
 	etag      []byte
 }
@@ -28,11 +29,14 @@ type Responder struct {
 // Start prepares r to pass the answer to a request on to out.
 func (r *Responder) Start(policy *Policy, request *message.Request, out message.Responder) {
 	r.Responder, r.policy, r.request = out, policy, request
-	r.codec, r.unflushed = policy.choose(request.Header), false
+	r.codec, r.sent = policy.choose(request.Header), 0
 }
 
 // Encoding reports whether the content is being changed. It is valid after Head.
 func (r *Responder) Encoding() bool { return r.encoder != nil }
+
+// Sent returns how many bytes of encoded content have been passed on.
+func (r *Responder) Sent() int64 { return r.sent }
 
 // Head decides whether the answer is compressed.
 func (r *Responder) Head(head *message.Response) error {
@@ -129,4 +133,7 @@ func (r *Responder) Release() {
 // output is the Responder as its encoder sees it.
 type output Responder
 
-func (o *output) Write(encoded []byte) (int, error) { return len(encoded), o.Responder.Write(encoded) }
+func (o *output) Write(encoded []byte) (int, error) {
+	o.sent += int64(len(encoded))
+	return len(encoded), o.Responder.Write(encoded)
+}

@@ -123,9 +123,17 @@ func (f *File) frameParts() {
 	f.head.Header[0].Value = []byte("multipart/byteranges; boundary=" + boundary)
 }
 
+// Writer takes a file's content.
+type Writer interface{ Write([]byte) error }
+
+// FileSender is a Writer that can take content straight from the disk.
+type FileSender interface {
+	SendFile(file *os.File, offset, length int64) error
+}
+
 // Send writes the content that the head announced. It fails if the file has
 // shrunk, and the caller must then abort the answer.
-func (f *File) Send(out message.Responder) error {
+func (f *File) Send(out Writer) error {
 	for i, s := range f.spans {
 		if f.framing != nil {
 			if err := out.Write(f.framing[i]); err != nil {
@@ -144,9 +152,12 @@ func (f *File) Send(out message.Responder) error {
 
 var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-func (f *File) sendSpan(out message.Responder, s span) error {
+func (f *File) sendSpan(out Writer, s span) error {
 	if f.inMemory() {
 		return out.Write(f.content[s.start : s.start+s.length])
+	}
+	if sender, ok := out.(FileSender); ok {
+		return sender.SendFile(f.handle, s.start, s.length)
 	}
 	buffer := copyBuffers.Get().(*[64 << 10]byte)
 	defer copyBuffers.Put(buffer)

@@ -18,11 +18,6 @@ func (f *Folder) contentType(name []byte) string {
 	return cmp.Or(f.Types[string(extension)], types[string(extension)], f.DefaultType, "application/octet-stream")
 }
 
-// TypeOf returns the content type that a file's name implies, or otherwise.
-func TypeOf(name, otherwise string) string {
-	return (&Folder{DefaultType: otherwise}).contentType([]byte(name))
-}
-
 var types = map[string]string{
 	"html": "text/html", "htm": "text/html", "xhtml": "application/xhtml+xml", "css": "text/css",
 	"js": "text/javascript", "mjs": "text/javascript", "cjs": "text/javascript", "wasm": "application/wasm",

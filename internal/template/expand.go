@@ -18,7 +18,7 @@ type Values struct {
 	Host []byte
 	// Matched is the path that chose the route, and Path what rewrites made of it.
 	Matched, Path   *urlpath.Path
-	Client          netip.AddrPort
+	Client          netip.Addr
 	Port            uint16
 	Secure          bool
 	Site, Node      string
@@ -80,9 +80,7 @@ func (p *part) appendValue(dst []byte, v *Values, spelled bool) []byte {
 	case markedQuery:
 		return append(dst, v.Path.Query...)
 	case clientIP:
-		return v.Client.Addr().AppendTo(dst)
-	case clientPort:
-		return strconv.AppendUint(dst, uint64(v.Client.Port()), 10)
+		return v.Client.AppendTo(dst)
 	case protocol:
 		return append(dst, v.Request.Version.String()...)
 	case requestID:

@@ -52,7 +52,6 @@ const (
 	query
 	markedQuery
 	clientIP
-	clientPort
 	protocol
 	requestID
 	user
@@ -67,7 +66,7 @@ const (
 var sources = map[string]source{
 	"scheme": scheme, "host": host, "authority": authority, "port": port, "site": site,
 	"method": method, "uri": uri, "path": path, "rest": rest, "query": query, "?query": markedQuery,
-	"client_ip": clientIP, "client_port": clientPort, "protocol": protocol,
+	"client_ip": clientIP, "protocol": protocol,
 	"request_id": requestID, "user": user, "node": node,
 }
 

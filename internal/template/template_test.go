@@ -22,7 +22,7 @@ func valuesFor(target string) *Values {
 			message.TextField("X-Tag", "a b"), message.TextField("x-tag", `<"c">`), message.TextField("Cookie", "k=v; id=7"),
 		}},
 		Target: []byte(target), Host: []byte("shop.example"), Matched: &path, Path: &path, Port: 8443, Secure: true,
-		Client: netip.MustParseAddrPort("192.0.2.1:5000"),
+		Client: netip.MustParseAddr("192.0.2.1"),
 	}
 }
 
@@ -53,7 +53,7 @@ func TestExpansion(t *testing.T) {
 		want         string
 	}{
 		{"{scheme}://{host}:{port}{uri}", "/a%2Fb?c=d", URL, "https://shop.example:8443/a%2Fb?c=d"},
-		{"{client_ip} {client_port} {protocol} {authority}", "/", Field, "192.0.2.1 5000 HTTP/2.0 Shop.example:8443"},
+		{"{client_ip} {protocol} {authority}", "/", Field, "192.0.2.1 HTTP/2.0 Shop.example:8443"},
 		{"/v2/{rest}{?query}", "/api/a%2Fb;c?d", URL, "/v2/a%2Fb;c?d"},
 		{"{path}|{query}|{?query}", "/a%20b", Verbatim, "/a b||"},
 		{"/{tenant}/{1}{2}", "/api/a%3Fb", URL, "/shop/a%3Fb"},
