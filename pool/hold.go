@@ -16,9 +16,9 @@ const redialPause = 100 * time.Millisecond
 // hold is the state of the requests that wait for a node to be ready.
 type hold struct {
 	requests int
-	// emptySince is set while no node serves; servingSince while one does.
-	emptySince, servingSince time.Time
-	extensions               []time.Time
+	// emptySince is set while no node serves.
+	emptySince time.Time
+	extensions []time.Time
 	// Every serving node has refused to connect from refusedSince until at
 	// least refusedLast, before the probes have noticed.
 	refusedSince, refusedLast time.Time

@@ -44,11 +44,12 @@ type Pool struct {
 	lookups   map[string]*lookup
 
 	// rotation has the serving nodes, all of which are of this rank.
-	rotation rotation
-	rank     rank
-	slots    slots
-	traffic  checker.Traffic
-	typical  logLatency
+	rotation  rotation
+	rank      rank
+	rankSince time.Time
+	slots     slots
+	traffic   checker.Traffic
+	typical   logLatency
 
 	hold  hold
 	queue queue

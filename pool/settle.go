@@ -154,9 +154,9 @@ func (p *Pool) settleRotation(now time.Time) {
 	// Nodes that come in together have nobody to ramp up against.
 	probe := &p.settings.Readiness
 	together := time.Duration(probe.Passes) * probe.Interval
-	ramp := best == p.rank && now.Sub(p.hold.servingSince) > together
+	ramp := best == p.rank && now.Sub(p.rankSince) > together
 	if best != p.rank {
-		p.rank, p.hold.servingSince = best, now
+		p.rank, p.rankSince = best, now
 	}
 	for _, n := range p.nodes {
 		p.setServing(n, n.rank == best && best != rankOut, ramp, now)
@@ -258,7 +258,7 @@ func (p *Pool) settleHold(now time.Time) {
 	} else if h.emptySince.IsZero() {
 		h.emptySince = now
 	}
-	startingUp := h.servingSince.IsZero() && now.Before(p.started.Add(p.settings.StartupGrace))
+	startingUp := p.rankSince.IsZero() && now.Before(p.started.Add(p.settings.StartupGrace))
 	if empty := p.rank >= rankFailOpen && !startingUp; empty != h.reported && p.closesAt.IsZero() {
 		h.reported = empty
 		kind := PoolRecovered
