@@ -50,10 +50,14 @@ func (c *connection) open() {
 			return
 		}
 		protocol = conn.ConnectionState().NegotiatedProtocol
+	} else if clients.H2C {
+		protocol = c.sniffProtocol(clients.HeadTimeout)
 	}
 	switch protocol {
 	case "", "http/1.1":
 		c.serveHTTP1()
+	case protocolHTTP2:
+		c.serveHTTP2()
 	default: // An ACME validation ends with its handshake.
 		c.close()
 	}

@@ -124,6 +124,12 @@ var errNodeLeft = errors.New("the node stopped serving while it was dialled")
 // connect sets x.trip.
 func (x *exchange) connect(node *pool.Node) error {
 	idle := transportOf(node)
+	s, isHTTP1 := x.stream.(*http1Stream)
+	webSocket := isHTTP1 && s.head.WebSocket()
+	if x.upstream.HTTP2 && !webSocket {
+		x.setTrip(newHTTP2Trip(x, idle))
+		return nil
+	}
 	var t *http1Trip
 	for began := x.clock; ; x.clock = x.now() {
 		if !x.needFresh {
@@ -146,8 +152,7 @@ func (x *exchange) connect(node *pool.Node) error {
 		}
 		x.client.server.relieve(err)
 	}
-	s, isHTTP1 := x.stream.(*http1Stream)
-	t.webSocket = isHTTP1 && s.head.WebSocket()
+	t.webSocket = webSocket
 	x.setTrip(t)
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hlb/hlb/drain"
+	"github.com/hlb/hlb/internal/http2"
 	"github.com/hlb/hlb/internal/sock"
 )
 
@@ -33,6 +34,7 @@ type Server struct {
 	spooled    atomic.Int64 // bytes on disk
 	retiring   atomic.Bool
 	complaints complaints
+	workers    *http2.Workers
 
 	mu      sync.Mutex
 	clients map[*client]struct{}
@@ -49,6 +51,7 @@ type Server struct {
 func NewServer(log *zap.Logger) *Server {
 	s := &Server{
 		log:        log,
+		workers:    http2.NewWorkers(log),
 		born:       time.Now(),
 		maxClients: clientLimit(),
 		clients:    make(map[*client]struct{}),

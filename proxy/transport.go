@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/hlb/hlb/internal/sock"
 	"github.com/hlb/hlb/pool"
 )
@@ -37,6 +39,9 @@ type transport struct {
 	announced, observed time.Duration
 	observedAt          time.Time
 	sweeping            bool
+	// shared holds the HTTP/2 connections. It is replaced, never changed.
+	shared []sharedConn
+	dials  singleflight.Group
 }
 
 func transportOf(node *pool.Node) *transport {
@@ -142,10 +147,22 @@ func (p *transport) CloseIdle() {
 	for _, t := range p.idle {
 		t.conn.Close()
 	}
-	p.idle, p.observed = nil, 0
+	for _, conn := range p.shared {
+		conn.GoAway()
+	}
+	p.idle, p.observed, p.shared = nil, 0, nil
 }
 
 func (p *transport) dial(u *upstream) (*http1Trip, error) {
+	conn, err := p.open(u)
+	if err != nil {
+		return nil, err
+	}
+	return &http1Trip{conn: conn, home: p, setup: u}, nil
+}
+
+// open connects to the node, and offers it the protocols if that is by TLS.
+func (p *transport) open(u *upstream, protocols ...string) (*sock.Conn, error) {
 	network, address := p.node.Endpoint()
 	conn, err := sock.Dial(network, address, u.ConnectTimeout)
 	if err != nil {
@@ -153,12 +170,14 @@ func (p *transport) dial(u *upstream) (*http1Trip, error) {
 	}
 	if u.TLS != nil {
 		_, err := conn.Handshake(context.Background(), u.ConnectTimeout, func(raw net.Conn) *tls.Conn {
-			return tls.Client(raw, u.tlsFor(p.node))
+			config := u.tlsFor(p.node)
+			config.NextProtos = protocols
+			return tls.Client(raw, config)
 		})
 		if err != nil {
 			conn.Close()
 			return nil, fmt.Errorf("%w: %w", errNodeTLS, err)
 		}
 	}
-	return &http1Trip{conn: conn, home: p, setup: u}, nil
+	return conn, nil
 }

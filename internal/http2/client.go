@@ -2,7 +2,6 @@ package http2
 
 import (
 	"errors"
-	"os"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -67,12 +66,14 @@ func (c *Conn) leaveNodeLocked(lastProcessed uint32) {
 }
 
 // Call is a request to a node, and its answer. One goroutine may send the
-// body, with Write, Flush and End, while another reads the answer. Any may Cut.
+// body, with Write, Flush and End, while another reads the answer. Any may Wake
+// or Cut.
 type Call struct{ *stream }
 
 // Start begins a call, unless the connection is full or on its way out. If the
 // request has a body, the head may be kept back until a Flush or End.
-func (c *Conn) Start(r *message.Request) (call Call, started bool) {
+// With trailers, it tells the node that the client takes them.
+func (c *Conn) Start(r *message.Request, trailers bool) (call Call, started bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.phase != serving || len(c.streams) >= c.node.maxStreams {
@@ -85,6 +86,9 @@ func (c *Conn) Start(r *message.Request) (call Call, started bool) {
 	c.running++
 
 	block := appendRequest(s.head, r, c.node.secure)
+	if trailers {
+		block = append(block, teTrailers...)
+	}
 	s.head = block[:0]
 	c.output.addBlock(s.id, block, s.ended)
 	c.chatter.earn(chatterPerFrame)
@@ -122,39 +126,44 @@ func (s *stream) receiveResponseLocked(fields *section, ended bool) error {
 	return nil
 }
 
-// Response waits for the next head, which may be that of a 1xx answer. The
-// timeout runs only once the request is whole. The error may be
-// ErrUnprocessed, message.ErrMalformed or os.ErrDeadlineExceeded.
-func (c Call) Response() (*message.Response, error) {
+// Response waits for the next head, which may be that of a 1xx answer. It and
+// Next fail with os.ErrDeadlineExceeded after patience, or a Wake, and may then
+// be called again. Other errors include ErrUnprocessed and message.ErrMalformed.
+func (c Call) Response(patience time.Duration) (*message.Response, error) {
 	c.conn.mu.Lock()
 	defer c.conn.mu.Unlock()
-	for since := (time.Time{}); ; {
-		switch {
-		case c.body.stopped != nil:
-			return nil, c.body.stopped
-		case len(c.interims) > 0:
-			interim := &c.interims[0]
-			c.interims = c.interims[1:]
-			return interim, nil
-		case c.response.Status != 0:
-			return &c.response, nil
-		case c.malformed:
-			return nil, message.ErrMalformed
-		case c.unprocessed || c.reset.Load() && c.id > c.conn.output.lastSent:
-			return nil, ErrUnprocessed
-		case c.reset.Load():
-			return nil, errReset
-		case since.IsZero():
-			since = time.Now()
-		}
-		sending := !c.ended
-		if !c.waitLocked(&c.receiving, since) && !sending {
-			return nil, os.ErrDeadlineExceeded
-		}
-		if sending {
-			since = time.Time{}
-		}
+	err := c.awaitLocked(patience, (*stream).hasHead)
+	switch {
+	case errors.Is(err, errReset) && c.body.stopped == nil && (c.unprocessed || c.id > c.conn.output.lastSent):
+		return nil, ErrUnprocessed
+	case err != nil:
+		return nil, err
+	case len(c.interims) > 0:
+		interim := &c.interims[0]
+		c.interims = c.interims[1:]
+		return interim, nil
 	}
+	return &c.response, nil
+}
+
+func (s *stream) hasHead() bool { return len(s.interims) > 0 || s.response.Status != 0 }
+
+// Next is that of a message.Body.
+func (c Call) Next(patience time.Duration) ([]byte, error) { return c.next(patience) }
+
+// Buffered reports whether Next has something to return at once.
+func (c Call) Buffered() bool {
+	c.conn.mu.Lock()
+	defer c.conn.mu.Unlock()
+	return c.hasContent()
+}
+
+// Wake ends the wait that is under way in Response or Next, or else the next one.
+func (c Call) Wake() {
+	c.conn.mu.Lock()
+	defer c.conn.mu.Unlock()
+	c.woken = true
+	c.receiving.wake()
 }
 
 // Close ends the call, and cancels it if it is unfinished. Nothing of it may
@@ -163,6 +172,6 @@ func (c Call) Close() {
 	conn := c.conn
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	c.finishLocked(http2.ErrCodeCancel)
+	c.finishLocked()
 	c.recycleLocked()
 }

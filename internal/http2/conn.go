@@ -130,6 +130,7 @@ func (c *Conn) read(err error) {
 	for err == nil {
 		err = c.readFrame()
 	}
+	c.startUnstarted()
 	if errors.Is(err, errSilent) {
 		c.input.letGo()
 		c.transport.Park(sock.Forever, func() { c.read(nil) })
@@ -184,12 +185,11 @@ func (c *Conn) GoAway() {
 	c.warnLocked()
 }
 
-// Cut ends the connection now, and returns how many requests that cut.
-func (c *Conn) Cut() int {
+// Cut ends the connection now. It does not block.
+func (c *Conn) Cut() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closeLocked()
-	return c.running
 }
 
 func (c *Conn) warnLocked() {

@@ -72,11 +72,8 @@ func appendRequest(block []byte, r *message.Request, secure bool) []byte {
 	block = appendString(append(block, indexMethod), r.Method)
 	block = appendString(append(block, indexedField|scheme, indexAuthority), r.Host)
 	block = appendString(append(block, indexPath), r.Target)
-	if r.Length > 0 || r.Length == 0 && r.Header.Get(message.ContentLength) != nil {
+	if r.Length != message.UnknownLength && r.Header.Get(message.ContentLength) != nil {
 		block = appendNumberField(block, indexContentLength, r.Length)
-	}
-	if r.Header.HasToken(message.TE, "trailers") {
-		block = append(block, teTrailers...)
 	}
 	return appendFields(block, r.Header)
 }

@@ -93,7 +93,7 @@ func TestStalledAnswerTimesOutAlone(t *testing.T) {
 		p.get(3, "/50")
 		p.expect("HEADERS 3 :status=200", "DATA 3 50 end")
 		time.Sleep(time.Second)
-		p.expect("RST_STREAM 1 CANCEL")
+		p.expect("RST_STREAM 1 INTERNAL_ERROR")
 	})
 	if !errors.Is(stalled, os.ErrDeadlineExceeded) {
 		t.Errorf("got %v", stalled)

@@ -23,8 +23,10 @@ const (
 
 	headerTableSize = 4096
 
-	// parkAfter is the silence after which the reader gives up its goroutine.
-	parkAfter = time.Second
+	// After so much silence the reader gives up its goroutine. That of a new
+	// connection has the largest stack, having done the handshake.
+	parkAfter    = 2 * time.Second
+	parkNewAfter = 20 * time.Millisecond
 )
 
 // The errors that end a connection.
@@ -56,6 +58,8 @@ type input struct {
 	// for a section of that stream's.
 	spare *section
 	block block
+	// unstarted is a stream whose content may follow in the same read.
+	unstarted *stream
 	// settled says that the peer's first SETTINGS has come.
 	settled bool
 	// trims forgives space around values, which gRPC servers put in messages.
@@ -116,6 +120,9 @@ func (in *input) letGo() {
 func (c *Conn) take(n int, patience time.Duration) ([]byte, error) {
 	joined := c.input.joined[:0]
 	for len(joined) < n {
+		if c.transport.Buffered() == 0 {
+			c.startUnstarted()
+		}
 		unread, err := c.transport.Peek(patience)
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
@@ -146,7 +153,11 @@ func (c *Conn) readPreface() error {
 }
 
 func (c *Conn) readFrame() error {
-	frame, err := c.take(frameHeaderSize, parkAfter)
+	patience := parkAfter
+	if c.node == nil && c.lastID <= 1 {
+		patience = parkNewAfter
+	}
+	frame, err := c.take(frameHeaderSize, patience)
 	if err != nil {
 		return err
 	}
@@ -159,6 +170,9 @@ func (c *Conn) readFrame() error {
 		return err
 	case !c.input.settled && (header.Type != http2.FrameSettings || header.Flags.Has(http2.FlagSettingsAck)):
 		return errProtocol
+	}
+	if s := c.input.unstarted; s != nil && (header.Type != http2.FrameData || header.StreamID != s.id) {
+		c.startUnstarted()
 	}
 	if header.Type == http2.FrameHeaders &&
 		(c.transport.Buffered() < int(header.Length) || !header.Flags.Has(http2.FlagHeadersEndHeaders)) {

@@ -63,6 +63,14 @@ func (b *body) expect(n int, ended bool) bool {
 	return b.missing == 0 || b.missing > 0 && !ended
 }
 
+// stored returns how much content waits to be read.
+func (b *body) stored() (n int64) {
+	for c := b.first; c != nil; c = c.next {
+		n += int64(c.size)
+	}
+	return n
+}
+
 func (b *body) store(data []byte) {
 	for len(data) > 0 {
 		if b.first == nil {
@@ -122,13 +130,15 @@ func (s *stream) creditLocked(n int) {
 	b.taken = 0
 }
 
-func (s *stream) Next() ([]byte, error) {
+func (s *stream) Next() ([]byte, error) { return s.next(s.patience()) }
+
+func (s *stream) next(patience time.Duration) ([]byte, error) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	b := &s.body
 	b.lent.release()
 	b.lent = nil
-	if err := s.awaitContentLocked(); err != nil {
+	if err := s.awaitLocked(patience, (*stream).hasContent); err != nil {
 		return nil, err
 	}
 	var piece []byte
@@ -143,19 +153,25 @@ func (s *stream) Next() ([]byte, error) {
 	return piece, nil
 }
 
-func (s *stream) awaitContentLocked() error {
+func (s *stream) hasContent() bool { return s.body.first != nil || s.body.ended }
+
+// awaitLocked waits until something has arrived.
+func (s *stream) awaitLocked(patience time.Duration, arrived func(*stream) bool) error {
 	for since := (time.Time{}); ; {
-		switch b := &s.body; {
-		case b.stopped != nil:
-			return b.stopped
-		case b.first != nil || b.ended:
+		switch {
+		case s.body.stopped != nil:
+			return s.body.stopped
+		case arrived(s):
 			return nil
+		case s.malformed:
+			return message.ErrMalformed
 		case s.reset.Load():
 			return errReset
 		case since.IsZero():
 			since = time.Now()
 		}
-		if !s.waitLocked(&s.receiving, since) {
+		if s.woken || !s.waitLocked(&s.receiving, since, patience) {
+			s.woken = false
 			return os.ErrDeadlineExceeded
 		}
 	}

@@ -188,7 +188,7 @@ func TestUnfinishedAnswersAreReset(t *testing.T) {
 		p.get(7, "/nothing")
 		p.expect("RST_STREAM 7 INTERNAL_ERROR")
 		p.post(9, "/cut")
-		p.expect("RST_STREAM 9 CANCEL")
+		p.expect("RST_STREAM 9 INTERNAL_ERROR")
 		p.data(1, true, []byte("still"))
 		p.expect("HEADERS 1 :status=200", "DATA 1 5 end")
 	})

@@ -4,8 +4,6 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/net/http2"
-
 	"github.com/hlb/hlb/internal/message"
 )
 
@@ -52,15 +50,8 @@ func (s *stream) End(trailer message.Header) error {
 	c.resets.earn(1)
 	if !s.body.ended {
 		c.flushLocked()
-		s.receiving.wake()
 	}
 	return nil
-}
-
-func (s *stream) Abort() {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	s.resetLocked(http2.ErrCodeInternal)
 }
 
 func (s *stream) err() error {
@@ -120,8 +111,10 @@ func (s *stream) awaitTurnLocked() error {
 			return nil
 		}
 		s.conn.flushLocked()
-		if !s.waitLocked(&s.sending, since) {
-			s.resetLocked(http2.ErrCodeCancel)
+		if !s.waitLocked(&s.sending, since, s.patience()) {
+			if s.conn.node == nil { // a node may yet answer
+				s.resetLocked()
+			}
 			return os.ErrDeadlineExceeded
 		}
 		if s.queued && out.turns != turns {

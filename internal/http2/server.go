@@ -42,11 +42,30 @@ func (c *Conn) readRequest(id uint32, block []byte, ended bool) error {
 	c.lastServed, s.window = id, c.initialWindow
 	c.streams = append(c.streams, s)
 	c.running++
-	c.workers.start(s)
+	if s.request.Length == message.UnknownLength {
+		c.input.unstarted = s
+	} else {
+		c.workers.start(s)
+	}
 	if errors.Is(s.fault, message.ErrMalformed) {
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
 	}
 	return nil
+}
+
+// startUnstarted starts a request of unknown length once no more of it is at
+// hand. Often that was all, as in a unary gRPC call, and with a known length the
+// request can be retried and needs no second goroutine.
+func (c *Conn) startUnstarted() {
+	if s := c.input.unstarted; s != nil {
+		c.input.unstarted = nil
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if s.body.ended && !s.reset.Load() {
+			s.request.Length = s.body.stored()
+		}
+		c.workers.start(s)
+	}
 }
 
 // run is a client's stream as a worker's job.
@@ -57,7 +76,7 @@ func (s *stream) run() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	mustDrain := c.claimOutputLocked()
-	s.finishLocked(http2.ErrCodeInternal)
+	s.finishLocked()
 	// After a panic, a goroutine of the handler's may still be using s.
 	if survived {
 		s.recycleLocked()
@@ -96,6 +115,8 @@ func (s *stream) Head(r *message.Response) error {
 	s.head = appendResponse(s.head, r)
 	return s.err()
 }
+
+func (s *stream) Abort() { s.Cut() }
 
 func (s *stream) Watch(w message.Watcher) {
 	s.conn.mu.Lock()

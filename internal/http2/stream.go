@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/hlb/hlb/internal/message"
+	"github.com/hlb/hlb/internal/sock"
 )
 
 var errReset = errors.New("the stream was reset")
@@ -57,6 +58,7 @@ type streamState struct {
 	interims []message.Response
 	response message.Response
 	bodiless bool
+	woken    bool
 }
 
 func (c *Conn) newStream(id uint32) *stream {
@@ -73,10 +75,10 @@ func (c *Conn) newStream(id uint32) *stream {
 }
 
 // finishLocked ends the use of a stream, and resets it if it is still open.
-func (s *stream) finishLocked(code http2.ErrCode) {
+func (s *stream) finishLocked() {
 	c := s.conn
 	if !s.ended || !s.body.ended {
-		s.resetLocked(code)
+		s.resetLocked()
 	}
 	c.extraWindow -= s.body.size - defaultWindow
 	s.watcher = nil
@@ -95,8 +97,11 @@ func (s *stream) recycleLocked() {
 }
 
 // resetLocked ends the stream from this side, unless it is closed already.
-func (s *stream) resetLocked(code http2.ErrCode) {
-	if s.ended && s.conn.node == nil {
+func (s *stream) resetLocked() {
+	code := http2.ErrCodeInternal
+	if s.conn.node != nil {
+		code = http2.ErrCodeCancel
+	} else if s.ended {
 		code = http2.ErrCodeNo // only the rest of the body is unwanted (RFC 9113 8.1)
 	}
 	if s.conn.streamLocked(s.id) != nil {
@@ -134,10 +139,12 @@ func (s *stream) closeIfDoneLocked() {
 
 func (s *stream) SetTimeout(d time.Duration) { s.timeout.Store(int64(d)) }
 
+func (s *stream) patience() time.Duration { return time.Duration(s.timeout.Load()) }
+
 func (s *stream) Cut() {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	s.resetLocked(http2.ErrCodeCancel)
+	s.resetLocked()
 }
 
 // waiter is where one direction of a stream waits. Most streams never do, and
@@ -154,27 +161,26 @@ func (w *waiter) wake() {
 	}
 }
 
-// waitLocked lets go of the lock until there may be news, and reports false
-// in place of that if the silence that began at since has lasted too long.
-func (s *stream) waitLocked(w *waiter, since time.Time) bool {
-	timeout := time.Duration(s.timeout.Load())
+// waitLocked lets go of the lock until there may be news. It reports false in
+// place of that once the silence that began at since has lasted for timeout.
+func (s *stream) waitLocked(w *waiter, since time.Time, timeout time.Duration) bool {
 	left := timeout - time.Since(since)
-	if timeout > 0 && left <= 0 {
+	if timeout != sock.Forever && left <= 0 {
 		return false
 	}
 	if w.signal == nil {
-		w.signal, w.timer = make(chan struct{}, 1), time.NewTimer(left)
+		w.signal, w.timer = make(chan struct{}, 1), time.NewTimer(time.Hour)
 	}
 	s.conn.mu.Unlock()
 	defer s.conn.mu.Lock()
-	if timeout <= 0 {
-		w.timer.Stop()
-	} else {
-		w.timer.Reset(left)
+	defer w.timer.Stop()
+	if timeout == sock.Forever {
+		<-w.signal
+		return true
 	}
+	w.timer.Reset(left)
 	select {
 	case <-w.signal:
-		w.timer.Stop()
 	case <-w.timer.C:
 	}
 	return true

@@ -4,6 +4,7 @@ package http3
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -14,9 +15,6 @@ import (
 
 	"github.com/hlb/hlb/internal/message"
 )
-
-// Protocol is HTTP/3's name in ALPN and Alt-Svc.
-const Protocol = http3.NextProtoH3
 
 const (
 	// MaxStreams bounds the streams that a client may have open at once.
@@ -32,6 +30,9 @@ const (
 	// after its last request, so that lost packets can be sent again.
 	linger = time.Second
 )
+
+// TLSConfig returns a configuration like base that negotiates HTTP/3.
+func TLSConfig(base *tls.Config) *tls.Config { return http3.ConfigureTLSConfig(base) }
 
 // Config returns the QUIC settings for connections with these timeouts. It
 // leaves out 0-RTT, whose requests can be replayed.
@@ -97,11 +98,8 @@ func (c *Conn) GoAway() {
 	go c.server.Shutdown(context.Background()) //nolint:errcheck // Only its context could fail it.
 }
 
-// Cut ends the connection now, and returns how many requests that cut.
-func (c *Conn) Cut() int {
-	defer c.close()
-	return c.count(0)
-}
+// Cut ends the connection now. It does not block.
+func (c *Conn) Cut() { go c.close() }
 
 func (c *Conn) close() {
 	_ = c.quic.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "")
