@@ -17,7 +17,7 @@ import { poolSection } from './pools.js';
  * @property {number} now When the status was read.
  * @property {boolean} lost The last poll failed.
  * @property {boolean} mayChange
- * @property {number} range What the charts cover, in milliseconds.
+ * @property {number} [range] What the charts cover, in milliseconds, once it is chosen.
  * @property {number} [pointer] Where it is over the charts, from 0 to 1.
  * @property {Set<string>} expanded The pools that show all their nodes.
  * @property {string} [opened] The path of the node whose detail is shown.
@@ -41,12 +41,12 @@ let pollNow = () => {};
 /** @returns {View} */
 function emptyView() {
   const traffic = { interval_seconds: 1, samples: [] };
-  return { traffic, events: [], now: 0, lost: false, mayChange: false, range: 300e3, expanded: new Set() };
+  return { traffic, events: [], now: 0, lost: false, mayChange: false, expanded: new Set() };
 }
 
 function render() {
   const { status, now, lost } = view;
-  const summary = status && !lost ? summarize(status, now) : {
+  const summary = status && !lost ? summarize(status, view.traffic, now) : {
     tone: 'bad', headline: 'hlb does not answer',
     detail: status ? `This is how things stood at ${clock(now, Date.now())}. Trying again.` : 'Trying again.',
   };

@@ -16,7 +16,8 @@ import { amount, clock, latency } from './format.js';
  * @property {number} p99
  *
  * @typedef {{label: string, field: keyof Point, tone: string}} Series
- * @typedef {{title: string, format: (n: number) => string, least: number, series: Series[]}} Chart
+ * @typedef {{title: string, format: (n: number) => string, least: number, series: Series[], rare?: boolean}} Chart
+ *   A rare thing is drawn only where it occurs, so that a healthy chart is blank.
  */
 
 const width = 300;
@@ -28,7 +29,7 @@ const ranges = [{ label: '1 min', ms: 60e3 }, { label: '5 min', ms: 300e3 }, { l
 const charts = [
   { title: 'Requests', format: amount, least: 1, series: [{ label: 'per second', field: 'requests', tone: 'accent' }] },
   {
-    title: 'Errors', format: amount, least: 1, series: [
+    title: 'Errors', format: amount, least: 1, rare: true, series: [
       { label: '5xx/s', field: 'errors', tone: 'bad' },
       { label: 'retries/s', field: 'retries', tone: 'warn' },
     ],
@@ -42,7 +43,8 @@ const charts = [
 ];
 
 /** @param {View} view */
-export function trafficSection({ traffic, range, pointer, now }) {
+export function trafficSection({ traffic, range: chosen, pointer, now }) {
+  const range = chosen ?? (traffic.samples.length * traffic.interval_seconds < 150 ? 60e3 : 300e3);
   const end = Date.parse(traffic.samples.at(-1)?.time ?? '') || now;
   const points = condense(traffic, end - range, range);
   const x = (/** @type {Point} */ point) => (1 - (end - point.time) / range) * width;
@@ -101,7 +103,9 @@ function plot(chart, points, x, pointed) {
     const y = (/** @type {Point} */ point) => height * (1 - point[field] / top);
     let line = '';
     let area = '';
-    for (const run of unbrokenRuns(points, field)) {
+    const drawn = points.map((point, i) =>
+      (chart.rare ? points.slice(Math.max(i - 1, 0), i + 2).some((near) => near[field] > 0) : !Number.isNaN(point[field])));
+    for (const run of unbrokenRuns(points, drawn)) {
       const xs = run.map(x);
       const path = run.map((point) => `${x(point).toFixed(1)},${y(point).toFixed(1)}`).join(' ');
       line += `M${path}h0`;
@@ -117,12 +121,10 @@ function plot(chart, points, x, pointed) {
       pointed && svg('path', { class: 'cursor', d: `M${x(pointed)},0V${height}` })));
 }
 
-/** @param {Point[]} points @param {keyof Point} field */
-function unbrokenRuns(points, field) {
+/** @param {Point[]} points @param {boolean[]} drawn */
+function unbrokenRuns(points, drawn) {
   let gaps = 0;
-  return [...Map.groupBy(points, (point) => (Number.isNaN(point[field]) ? -++gaps : gaps))]
-    .filter(([key]) => key >= 0)
-    .map(([, run]) => run);
+  return [...Map.groupBy(points, (_, i) => (drawn[i] ? gaps : -++gaps))].filter(([key]) => key >= 0).map(([, run]) => run);
 }
 
 /** The next round number, such as 20 or 500. @param {number} n */

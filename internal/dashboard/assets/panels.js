@@ -5,12 +5,12 @@ import { clock, count, day, latency, span } from './format.js';
 import { badge } from './pools.js';
 
 /**
- * @import { Certificate, Happening, Monitor, Status } from './api.js'
+ * @import { Certificate, Happening, Monitor, Status, Traffic } from './api.js'
  * @typedef {{tone: string, headline: string, detail: string}} Summary
  */
 
-/** @param {Status} status @param {number} now @returns {Summary} */
-export function summarize(status, now) {
+/** @param {Status} status @param {Traffic} traffic @param {number} now @returns {Summary} */
+export function summarize(status, traffic, now) {
   const nodes = status.pools.flatMap((pool) => pool.nodes
     .filter((node) => !node.leaving)
     .map((node) => ({ ...node, name: `${pool.name}/${node.name}` })));
@@ -26,6 +26,7 @@ export function summarize(status, now) {
     ...certificates('bad'),
   ];
   const warn = [
+    ...failingRequests(traffic),
     ...inState('unready', 'damped', 'ejected', 'degraded'),
     ...nodes.filter((node) => node.liveness?.state === 'dead').map((node) => `${node.name} fails its liveness probe`),
     ...(status.last_reload?.error ? ['The last reload failed'] : []),
@@ -39,6 +40,14 @@ export function summarize(status, now) {
   if (news.length > 4) news.splice(3, Infinity, `${news.length - 3} more`);
   if (nodes.length > 0) news.unshift(`${nodes.filter((node) => node.serving).length} of ${count(nodes.length, 'node')} serving`);
   return { tone: bad.length ? 'bad' : warn.length ? 'warn' : 'good', headline, detail: news.join(' · ') };
+}
+
+/** Every probe may pass while the application fails its users. @param {Traffic} traffic */
+function failingRequests({ samples }) {
+  const recent = samples.slice(-5);
+  const errors = recent.reduce((sum, s) => sum + s.errors, 0);
+  const share = errors / recent.reduce((sum, s) => sum + s.requests, 0);
+  return errors >= 3 && share >= 0.05 ? [`${Math.round(share * 100)}% of requests get a 5xx`] : [];
 }
 
 /** @param {Summary} summary */
@@ -72,7 +81,7 @@ function eventRow(event, now) {
   return h('li', { 'data-key': event.id },
     h('time', { datetime: event.time }, clock(event.time, now)),
     h('span', { class: `dot ${tone}`, role: 'img', 'aria-label': event.level }),
-    h('span', {}, event.message));
+    h('span', { class: 'message' }, event.message));
 }
 
 /** @param {string} name @param {Element} state @param {(string|false|undefined)[]} facts @param {string|undefined} trouble */
@@ -96,7 +105,7 @@ function monitorRow(m, now) {
 /** @param {Certificate} c @param {number} now */
 function certificateRow(c, now) {
   const { tone, text } = certificateState(c, now);
-  return item(c.names.join(', '), badge(tone, text), [c.issuer, c.source === 'acme' ? 'renews by itself' : c.source], c.error);
+  return item(c.names.join(', '), badge(tone, text), [!c.names.includes(c.issuer ?? '') && c.issuer, c.source === 'acme' ? 'renews by itself' : `from ${c.source.split('/').at(-1)}`], c.error);
 }
 
 /** @param {Certificate} c @param {number} now */
