@@ -42,10 +42,10 @@ func (s Style) Of(text string) Span { return Span{text, s} }
 // Format returns formatted text in the style.
 func (s Style) Format(format string, args ...any) Span { return s.Of(fmt.Sprintf(format, args...)) }
 
-const (
-	eraseLine   = "\r\x1b[K"
-	eraseScreen = "\x1b[H\x1b[J"
-)
+// EraseLine clears a terminal's current line.
+const EraseLine = "\r\x1b[K"
+
+const eraseScreen = "\x1b[H\x1b[J"
 
 // Console is one output stream. It is safe for concurrent use.
 type Console struct {
@@ -130,7 +130,7 @@ func (c *Console) write(text string, pending bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pending {
-		text = eraseLine + text
+		text = EraseLine + text
 	}
 	c.pending = pending
 	_, _ = io.WriteString(c.out, text) // there is nowhere left to report to

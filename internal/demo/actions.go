@@ -36,7 +36,7 @@ func (d *demo) actions() []action {
 	return []action{
 		{example: "break 2", effect: "api-2 loses its database: reads are retried, and it is taken out", each: become(broken)},
 		{example: "fix 2", effect: "it is healthy again, proves it, and ramps back up", each: become(healthy)},
-		{example: "flap 3", effect: "api-3 fails every other probe, and is held out until it settles", each: become(flapping)},
+		{example: "flap 3", effect: "api-3 fails every other probe, and within 15s is held out", each: become(flapping)},
 		{example: "lie 1", effect: "api-1 passes its probes but fails requests, and is ejected", each: become(lying)},
 		{example: "slow 1", effect: "api-1 takes 300ms longer, and the traffic moves away", each: become(slow)},
 		{example: "degrade 1", effect: "api-1 loses its cache, says so, and goes on serving", each: become(degraded)},

@@ -161,10 +161,11 @@ func (d *demo) play(ctx context.Context, status *api.Status) error {
 	if err != nil {
 		return err
 	}
+	screen := d.out // interact may put the prompt in front of it
 	d.interact(ctx, control, p, typing)
-	d.out.Line()
-	d.out.Line(console.Strong.Of(d.visitors.score()+". "), console.Plain.Of("Next, with your own instances:"))
-	d.out.Line(console.Notice.Format("  %s run --listen :8080 --to :4001 --to :4002 --ready /health", d.Program))
+	screen.Line()
+	screen.Line(console.Strong.Of(d.visitors.score()+". "), console.Plain.Of("Next, with your own instances:"))
+	screen.Line(console.Notice.Format("  %s run --listen :8080 --to :4001 --to :4002 --ready /health", d.Program))
 	return nil
 }
 

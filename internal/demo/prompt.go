@@ -20,6 +20,7 @@ const promptInterval = 500 * time.Millisecond
 // the output scrolling past above it.
 type prompt struct {
 	*term.Terminal
+	out    *os.File
 	fd     int
 	cooked *term.State
 }
@@ -35,7 +36,7 @@ func openPrompt(in, out *os.File) (*prompt, error) {
 		io.Reader
 		io.Writer
 	}{in, out}
-	p := &prompt{Terminal: term.NewTerminal(screen, ""), fd: fd, cooked: cooked}
+	p := &prompt{Terminal: term.NewTerminal(screen, ""), out: out, fd: fd, cooked: cooked}
 	p.show("")
 	return p, nil
 }
@@ -51,8 +52,9 @@ func (p *prompt) show(text string) {
 }
 
 func (p *prompt) close() {
-	p.show("")
-	_ = term.Restore(p.fd, p.cooked) // fails only if the terminal is gone
+	// Both fail only if the terminal is gone.
+	_, _ = p.out.WriteString(console.EraseLine)
+	_ = term.Restore(p.fd, p.cooked)
 }
 
 func (d *demo) keepScore(ctx context.Context, p *prompt) {

@@ -121,9 +121,12 @@ func Event(out *console.Console, event api.Event, now time.Time) {
 		subject = strings.TrimSuffix(event.Pool+"/"+event.Node, "/")
 	}
 	line := []console.Span{clock(event.Time, now), console.Strong.Format("  %-10s ", subject)}
+	// A message is written to stand alone, and so repeats what the columns say.
+	message := strings.TrimPrefix(event.Message, subject+" ")
 	if event.To != "" {
+		message = strings.TrimPrefix(message, "is "+event.To+": ")
 		line = append(line, State(event.From), console.Plain.Of(" -> "), State(event.To), console.Plain.Of("  "))
 		style = console.Plain
 	}
-	out.Line(append(line, style.Of(event.Message))...)
+	out.Line(append(line, style.Of(message))...)
 }
