@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -120,7 +119,7 @@ func (d *daemon) prepareLocked(p *plan) error {
 			return d.meters.Meter(site, pool)
 		},
 		Secret:   []byte(d.secretLocked("cookie.secret")),
-		SpoolDir: filepath.Join(d.dir.Path(), "spool"),
+		SpoolDir: d.dir.Spool(),
 	})
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 )
 
 // ErrLocked means that another process holds a lock.
@@ -116,6 +117,16 @@ func (d *Dir) write(name string, data []byte) error {
 		return err
 	}
 	return d.lock.Sync()
+}
+
+// Spool returns a folder for large temporary files. The system's own is second
+// choice, as it may be held in memory.
+func (d *Dir) Spool() string {
+	path := filepath.Join(d.path, "spool")
+	if os.MkdirAll(path, 0o700) != nil || unix.Access(path, unix.W_OK) != nil {
+		return os.TempDir()
+	}
+	return path
 }
 
 // minSecretLength keeps a truncated file from becoming a guessable secret.
