@@ -25,8 +25,8 @@ type block struct {
 	// keys and kinds are the attributes and blocks that were asked for.
 	keys, kinds []string
 	missing     []requirement
-	// problemsBefore is how many problems there were when decoding began.
-	problemsBefore int
+	// failuresBefore is the loader's count when decoding began.
+	failuresBefore int
 }
 
 type nested struct {
@@ -81,6 +81,9 @@ func (b *block) lacks(what, mend string, keys ...string) {
 	b.missing = append(b.missing, requirement{mistake{b.kind + " lacks " + what, mend}, append(keys, what)})
 }
 
+// unsettled reports whether any of the block's settings so far is wrong or unknown.
+func (b *block) unsettled() bool { return b.failures > b.failuresBefore || len(b.missing) > 0 }
+
 // isFalse reports whether the block says "key = false".
 func (b *block) isFalse(key string) bool {
 	return b.attributes[key] != nil && b.valueOf(b.attributes[key]).String() == "false"
@@ -115,6 +118,13 @@ func (b *block) refuse(reason, mend string, keys ...string) {
 	}
 }
 
+// atMost reports the block that is the first beyond a limit on its kind.
+func (b *block) atMost(limit, position int) {
+	if position == limit+1 {
+		b.fail("", fmt.Sprintf("there are more than %d %s blocks", limit, b.kind), "remove some")
+	}
+}
+
 // each decodes every block of a kind, in order.
 func (b *block) each(kind string, labels labelling, decode func(*block)) {
 	b.kinds = append(b.kinds, kind)
@@ -124,7 +134,7 @@ func (b *block) each(kind string, labels labelling, decode func(*block)) {
 		}
 		child := &block{
 			loader: b.loader, kind: kind, labels: n.Labels, at: n.DefRange(), labelsAt: n.LabelRanges,
-			attributes: map[string]*hclsyntax.Attribute{}, problemsBefore: len(b.problems),
+			attributes: map[string]*hclsyntax.Attribute{}, failuresBefore: b.failures,
 		}
 		if len(n.Labels) < labels.min || len(n.Labels) > labels.max {
 			child.mendLabels(labels)
@@ -184,7 +194,7 @@ func (b *block) shorthand(kind string, decode func(*block)) (off bool) {
 		return false
 	}
 	v := b.valueOf(attribute)
-	child := &block{loader: b.loader, kind: kind, at: attribute.SrcRange, problemsBefore: len(b.problems)}
+	child := &block{loader: b.loader, kind: kind, at: attribute.SrcRange, failuresBefore: b.failures}
 	if main := mainKeys[kind]; main != "" && v.String() != "true" && v.String() != "false" {
 		child.attributes = map[string]*hclsyntax.Attribute{main: attribute}
 	} else if on, err := boolean(v); err != nil {

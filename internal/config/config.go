@@ -104,7 +104,9 @@ type loader struct {
 	secrets map[string]bool
 
 	problems, warnings []placed
-	reported           map[string]bool
+	// failures counts the values that were unusable, reported or not.
+	failures int
+	reported map[string]bool
 
 	pools     names
 	usedPools map[string]bool
@@ -174,7 +176,7 @@ func (l *loader) foreign(err error) error {
 // Settings that are known to be faulty are spared, since the fault would only
 // be reported again in other words.
 func (b *block) validate(check func() error) {
-	if len(b.problems) > b.problemsBefore || len(b.problems) >= maxProblems || len(b.missing) > 0 || b.isolated {
+	if b.unsettled() {
 		return
 	}
 	if err := check(); err != nil {

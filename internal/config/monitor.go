@@ -5,13 +5,21 @@ import (
 	"github.com/hlb/hlb/internal/monitor"
 )
 
+const (
+	maxWebhooks = 16
+	maxMonitors = 1000
+)
+
 func decodeAlerts(b *block) {
 	alerts := &b.config.Alerts
 	set(b, "after", &alerts.After, duration)
 	set(b, "certificate_expiry", &alerts.CertificateExpiry, duration)
 	set(b, "source", &alerts.Source, oneLine)
 	taken := names{}
-	b.each("webhook", labelled("ops"), func(b *block) { alerts.Webhooks = append(alerts.Webhooks, decodeWebhook(b, taken)) })
+	b.each("webhook", labelled("ops"), func(b *block) {
+		alerts.Webhooks = append(alerts.Webhooks, decodeWebhook(b, taken))
+		b.atMost(maxWebhooks, len(alerts.Webhooks))
+	})
 }
 
 func decodeWebhook(b *block, taken names) alert.Webhook {
@@ -41,6 +49,7 @@ func decodeMonitor(b *block, taken names) monitor.Settings {
 		decodeSchedule(b, &m.Probe)
 		optional(b, "tls", &m.Probe.TLS, decodeClientTLS)
 	}
+	b.atMost(maxMonitors, len(taken))
 	b.validate(m.Validate)
 	return m
 }

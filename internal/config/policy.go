@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/hlb/hlb/internal/htpasswd"
+	"github.com/hlb/hlb/internal/message"
 	"github.com/hlb/hlb/proxy"
 )
 
@@ -96,11 +97,22 @@ func decodeHeaders(b *block, kind string, edits *[]proxy.HeaderEdit) {
 	}
 }
 
+func editableHeader(v value) (string, error) {
+	name, err := token(v)
+	switch kind := message.KindOf(name); {
+	case kind == message.Host:
+		return "", mistake{"Host is not edited here", `write host = "..." in the route`}
+	case kind.HopByHop(), kind == message.ContentLength:
+		return "", mistake{"hlb writes " + v.String() + " itself, for each connection", "remove it; WebSockets need no setting"}
+	}
+	return name, err
+}
+
 func decodeHeaderEdits(b *block) []proxy.HeaderEdit {
 	fields := func(op proxy.HeaderOp) reader[[]proxy.HeaderEdit] {
 		return entries(func(name, content value) (edit proxy.HeaderEdit, err error) {
 			edit.Op = op
-			if edit.Name, err = checked(name, token); err == nil {
+			if edit.Name, err = checked(name, editableHeader); err == nil {
 				edit.Value, err = fieldTemplate(content)
 			}
 			return edit, err
@@ -108,7 +120,7 @@ func decodeHeaderEdits(b *block) []proxy.HeaderEdit {
 	}
 	var removed, replaced, added []proxy.HeaderEdit
 	set(b, "remove", &removed, list(func(v value) (proxy.HeaderEdit, error) {
-		name, err := token(v)
+		name, err := editableHeader(v)
 		return proxy.HeaderEdit{Op: proxy.RemoveHeader, Name: name}, err
 	}))
 	set(b, "set", &replaced, fields(proxy.SetHeader))
@@ -197,7 +209,7 @@ func decodeForwardAuth(b *block) *proxy.ForwardAuth {
 	need(b, "pool", &auth.Pool, poolName, `"auth"`)
 	set(b, "path", &auth.Path, fieldTemplate)
 	decodeHeaders(b, "request_headers", &auth.RequestHeaders)
-	set(b, "copy_headers", &auth.CopyHeaders, list(token))
+	set(b, "copy_headers", &auth.CopyHeaders, list(editableHeader))
 	set(b, "timeout", &auth.Timeout, period)
 	return auth
 }
@@ -232,7 +244,7 @@ type zone struct {
 }
 
 func shareZone(b *block, name *string, shape string) {
-	if !set(b, "zone", name, token) || len(b.problems) > b.problemsBefore {
+	if !set(b, "zone", name, token) || b.unsettled() {
 		return
 	}
 	*name = b.kind + " " + *name

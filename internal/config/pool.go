@@ -55,16 +55,14 @@ func decodeMembers(b *block, p *pool.Settings) {
 		set(b, "weight", &node.Weight, integer(1, pool.MaxWeight))
 		set(b, "backup", &node.Backup, boolean)
 		p.Nodes = append(p.Nodes, node)
+		b.atMost(pool.MaxNodes, len(p.Nodes))
 	})
 	b.each("dns", labelled("api.internal"), func(b *block) {
 		query := decodeDNS(b)
 		queries.claim(b.loader, fmt.Sprint(query.Name, " ", query.Port), "this dns block", b.at)
 		p.DNS = append(p.DNS, query)
 	})
-	switch {
-	case len(p.Nodes) > pool.MaxNodes:
-		b.fail("", fmt.Sprintf("the pool has more than %d nodes", pool.MaxNodes), "split it")
-	case len(p.Nodes)+len(p.DNS) == 0:
+	if len(p.Nodes)+len(p.DNS) == 0 {
 		b.warn(b.at, fmt.Sprintf("pool %q has no nodes, so its requests get 503", p.Name), "add a node or dns block, or use hlb add")
 	}
 }

@@ -23,13 +23,15 @@ const (
 // Problem is one mistake in a configuration.
 type Problem struct {
 	// File is empty, and Line zero, for a mistake that has no place.
-	File         string
-	Line, Column int
-	Message      string
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Column  int    `json:"column,omitempty"`
+	Message string `json:"message"`
 	// Mend says what to write instead.
-	Mend string
+	Mend string `json:"mend,omitempty"`
 	// Source is the line, and Marker the text that underlines the mistake in it.
-	Source, Marker string
+	Source string `json:"source,omitempty"`
+	Marker string `json:"-"`
 }
 
 // Summary is the problem on one line.
@@ -87,7 +89,7 @@ var errSettled = errors.New("already reported")
 
 // report records err as a problem at a place.
 func (l *loader) report(at hcl.Range, err error) {
-	if errors.Is(err, errSettled) {
+	if l.failures++; errors.Is(err, errSettled) {
 		return
 	}
 	m := mistake{message: err.Error()}

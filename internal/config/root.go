@@ -95,7 +95,7 @@ func decodeListen(b *block, bound names) {
 	set(b, "public_https_port", &clients.HTTPSPort, port)
 	set(b, "h2c", &clients.H2C, boolean)
 	set(b, "http3", &clients.HTTP3, boolean)
-	b.listenUnknown = len(b.problems) > b.problemsBefore || b.isolated && b.listed && len(listen.HTTP)+len(listen.HTTPS) == 0
+	b.listenUnknown = b.unsettled()
 }
 
 // listenersFor returns what sites need where no listen block says what to bind.
@@ -195,7 +195,10 @@ func decodeACME(b *block) {
 	set(b, "eab_key_id", &acme.EABKeyID, nonEmpty)
 	set(b, "eab_key", &acme.EABKey, nonEmpty)
 	b.validate(func() error {
-		_, err := certs.Check(certs.Settings{ACME: *acme}, time.Now())
+		// The roots have been read already, if they are to be.
+		account := *acme
+		account.CAFile = ""
+		_, err := certs.Check(certs.Settings{ACME: account}, time.Now())
 		return err
 	})
 }

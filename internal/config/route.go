@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -16,12 +17,16 @@ type routeList struct {
 	// heads is where each route starts, and taken what each one matches.
 	heads []hcl.Range
 	taken names
+	// faulty marks the routes, and unsettled the site, whose settings are not
+	// whole: a mistake has been reported, or a value is not known.
+	faulty    []bool
+	unsettled bool
 	// fallbacks are the places that lead to a named route, by its name.
 	fallbacks names
 }
 
 func decodeRoutes(b *block, site *proxy.Site, shared inherited) {
-	routes := routeList{site: site, taken: names{}, fallbacks: names{}}
+	routes := routeList{site: site, taken: names{}, fallbacks: names{}, unsettled: b.unsettled()}
 	b.each("route", labelled("/"), func(b *block) { routes.decode(b, shared) })
 	if b.incomplete {
 		return
@@ -34,6 +39,37 @@ func decodeRoutes(b *block, site *proxy.Site, shared inherited) {
 	}
 	if len(site.Routes) == 0 && len(site.Rewrites) == 0 {
 		b.lacks("route", `add one, such as route "/" { pool = "api" }`)
+	}
+	routes.check(b)
+}
+
+// check gives the proxy's own objections their places. It names one at a time,
+// so a site that it refuses is shown to it again, route by route.
+func (r *routeList) check(b *block) {
+	if len(b.problems) >= maxProblems || r.unsettled || proxy.CheckSite(*r.site) == nil {
+		return
+	}
+	part := *r.site
+	refused := func(at hcl.Range, routes ...proxy.Route) bool {
+		part.Routes = routes
+		err := proxy.CheckSite(part)
+		if err != nil {
+			b.report(at, b.foreign(errors.Unwrap(err)))
+		}
+		return err != nil
+	}
+	if refused(b.at) {
+		return
+	}
+	for i, route := range r.site.Routes {
+		if r.faulty[i] || len(b.problems) >= maxProblems {
+			continue
+		}
+		if route.Files != nil && strings.HasPrefix(route.Files.Else, "@") {
+			refused(r.heads[i], route, proxy.Route{Path: route.Files.Else, Match: proxy.Named})
+		} else {
+			refused(r.heads[i], route)
+		}
 	}
 }
 
@@ -51,7 +87,7 @@ func (r *routeList) decode(b *block, shared inherited) {
 		kind = proxy.Prefix
 	}
 	identity := fmt.Sprintf("%q %d %q %#v", route.Path, kind, route.Methods, route.When)
-	if len(b.problems) == b.problemsBefore {
+	if !b.unsettled() {
 		r.taken.claim(b.loader, identity, "route "+b.source(b.labelsAt[0]), b.labelsAt[0])
 	}
 
@@ -62,10 +98,13 @@ func (r *routeList) decode(b *block, shared inherited) {
 	route.Unlogged = !logged
 	shared.decode(b, r.site.ID()+" "+identity)
 	r.site.Routes, r.heads = append(r.site.Routes, *route), append(r.heads, b.at)
+	r.faulty = append(r.faulty, b.unsettled())
 }
 
 func decodeMatch(b *block, route *proxy.Route) {
 	known := set(b, "match", &route.Match, choice(matches)) || !b.has("match")
+	set(b, "methods", &route.Methods, list(method))
+	route.When = decodeConditions(b)
 	switch {
 	case route.Match == proxy.Regex || !known:
 		if err := b.addGroups(route.Path); err != nil && known {
@@ -78,10 +117,8 @@ func decodeMatch(b *block, route *proxy.Route) {
 	case strings.HasSuffix(route.Path, "*") && route.Match != proxy.Exact:
 		b.report(b.labelsAt[0], mistake{"a route's path has no wildcards", "remove the *: a path matches all that start with it"})
 	case strings.Contains(route.Path, "?"):
-		b.warn(b.labelsAt[0], "a route's path is not compared with the query", `use when = { "query.NAME" = "value" }`)
+		b.report(b.labelsAt[0], mistake{"a route's path is not compared with the query", `use when = { "query.NAME" = "value" }`})
 	}
-	set(b, "methods", &route.Methods, list(method))
-	route.When = decodeConditions(b)
 }
 
 func (r *routeList) decodeAction(b *block, route *proxy.Route) {
@@ -114,8 +151,7 @@ func decodeForwarding(b *block, route *proxy.Route) {
 	set(b, "add_prefix", &route.AddPrefix, target)
 	set(b, "host", &route.Host, fieldTemplate)
 	set(b, "fix_location", &route.Locations, func(v value) ([]proxy.Replacement, error) {
-		if written := v.String(); written == "true" || written == "false" {
-			route.KeepLocation = written == "false"
+		if route.KeepLocation = v.String() != "true"; !route.KeepLocation || v.String() == "false" {
 			return nil, nil
 		}
 		return entries(func(from, to value) (r proxy.Replacement, err error) {
@@ -131,7 +167,7 @@ var redirectStatus = choice(map[string]int{"301": 301, "302": 302, "303": 303, "
 
 func decodeRewrite(b *block) proxy.Rewrite {
 	defer b.restoreScope()()
-	var rewrite proxy.Rewrite
+	rewrite := proxy.Rewrite{When: decodeConditions(b)}
 	set(b, "from", &rewrite.Pattern, func(v value) (string, error) {
 		expression, err := nonEmpty(v)
 		if err != nil {
@@ -139,7 +175,6 @@ func decodeRewrite(b *block) proxy.Rewrite {
 		}
 		return expression, b.addGroups(expression)
 	})
-	rewrite.When = decodeConditions(b)
 	need(b, "to", &rewrite.To, fieldTemplate, `"/new/{1}"`)
 	set(b, "status", &rewrite.Status, redirectStatus)
 	if set(b, "reroute", &rewrite.Reroute, boolean); rewrite.Reroute {

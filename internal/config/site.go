@@ -19,8 +19,10 @@ func decodeSite(b *block) {
 	site := proxy.Site{Names: siteNames(b)}
 	set(b, "ports", &site.Ports, list(port))
 	secure := decodeSecurity(b, &site)
-	checkListeners(b, &site)
-	claimNames(b, &site)
+	if portsKnown := site.Ports != nil || !b.has("ports"); portsKnown {
+		checkListeners(b, &site)
+		claimNames(b, &site)
+	}
 	if secure != nil {
 		secure.ID, secure.Names = site.ID(), site.Names
 		b.config.Certs.Sites = append(b.config.Certs.Sites, *secure)
@@ -59,8 +61,7 @@ func siteNames(b *block) []string {
 // siteName returns a name in the form in which requests are compared with it.
 func (l *loader) siteName(label string) (string, error) {
 	if expression, isPattern := strings.CutPrefix(label, "~"); isPattern {
-		_, err := compilePattern(expression)
-		return label, err
+		return label, l.addGroups(expression)
 	}
 	name := strings.TrimSuffix(strings.ToLower(label), ".")
 	if address, err := netip.ParseAddr(strings.Trim(name, "[]")); err == nil && address.Is6() {
@@ -105,7 +106,7 @@ func decodeSecurity(b *block, site *proxy.Site) *certs.Site {
 	b.switchedOff("hsts", func(b *block) { site.HSTS = decodeHSTS(b) })
 	if !site.Secure {
 		b.refuse("is for sites that are served over TLS", "remove it, or add a tls block", "cleartext", "hsts")
-	} else if len(secure.Pairs) == 0 && len(b.problems) == b.problemsBefore {
+	} else if len(secure.Pairs) == 0 && !b.unsettled() {
 		for i, name := range site.Names {
 			if err := b.config.Certs.ACME.Orderable(name); err != nil {
 				b.report(b.labelsAt[i], b.foreign(err))

@@ -100,12 +100,16 @@ func comparison(v value) (equals, expression string, err error) {
 	return equals, expression, err
 }
 
+// decodeConditions adds the groups of those that must hold to the scope.
 func decodeConditions(b *block) []proxy.Condition {
 	read := func(not bool) reader[[]proxy.Condition] {
 		return entries(func(name, wanted value) (c proxy.Condition, err error) {
 			c.Not = not
 			if c.Value, err = checked(name, requestValue); err == nil {
 				c.Equals, c.Pattern, err = comparison(wanted)
+			}
+			if err == nil && c.Pattern != "" && !not {
+				err = b.addGroups(c.Pattern)
 			}
 			return c, err
 		})

@@ -26,9 +26,11 @@ type reader[T any] func(value) (T, error)
 func (v value) with(expr hclsyntax.Expression) value { return value{v.loader, v.key, expr} }
 
 func (v value) fail(err error) {
-	if at := v.expr.Range(); !v.overwritten[position{at.Filename, at.Start.Byte}] {
-		v.report(at, err)
+	at := v.expr.Range()
+	if v.overwritten[position{at.Filename, at.Start.Byte}] {
+		err = errSettled
 	}
+	v.report(at, err)
 }
 
 func (v value) String() string { return v.source(v.expr.Range()) }
