@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // SystemSocket is where the packaged service listens.
@@ -42,7 +44,7 @@ func PrepareDefaultSocket() (string, error) {
 	for _, path := range userSockets() {
 		err := os.MkdirAll(filepath.Dir(path), 0o700)
 		if err == nil {
-			err = checkOwnFolder(filepath.Dir(path))
+			err = errors.Join(checkOwnFolder(filepath.Dir(path)), unix.Access(filepath.Dir(path), unix.W_OK))
 		}
 		if err == nil {
 			return path, nil

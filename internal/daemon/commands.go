@@ -40,13 +40,15 @@ func (d *daemon) Add(ctx context.Context, poolName, node string, n api.NewNode) 
 		})
 }
 
-// order makes a change to a node here, in the old processes and on disk, and
-// returns the node.
+// order makes a change that takes no time, and returns the node.
 func (d *daemon) order(ctx context.Context, poolName, node, done string, change func(*pool.Pool) error, relay relay) (*api.NodeDetail, error) {
 	if err := d.begin(ctx); err != nil {
 		return nil, err
 	}
-	err := d.orderLocked(ctx, poolName, node, done, change, relay)
+	err := d.orderLocked(ctx, poolName, node, change, relay)
+	if err == nil {
+		err = d.checkSaved(nodeKey(poolName, node) + " " + done)
+	}
 	d.mu.Unlock()
 	if err != nil {
 		return nil, err
@@ -54,7 +56,10 @@ func (d *daemon) order(ctx context.Context, poolName, node, done string, change 
 	return d.Node(ctx, poolName, node)
 }
 
-func (d *daemon) orderLocked(ctx context.Context, poolName, node, done string, change func(*pool.Pool) error, relay relay) error {
+// orderLocked changes a node here, on disk and in the old processes. The change
+// stands even if it cannot be saved, since a full disk is a bad time to be unable
+// to drain; the caller owes a checkSaved.
+func (d *daemon) orderLocked(ctx context.Context, poolName, node string, change func(*pool.Pool) error, relay relay) error {
 	p, err := d.findPool(poolName)
 	if err != nil {
 		return err
@@ -62,11 +67,12 @@ func (d *daemon) orderLocked(ctx context.Context, poolName, node, done string, c
 	if err := change(p); err != nil {
 		return explain(p, node, err)
 	}
+	d.saveLocked()
 	// An old process that does not answer starts no requests either.
 	relaying, cancel := context.WithTimeout(context.WithoutCancel(ctx), elderPatience)
 	defer cancel()
 	_ = d.elders.each(relaying, relay)
-	return d.commitOrderLocked(nodeKey(poolName, node) + " " + done)
+	return nil
 }
 
 // Wait implements admin.Daemon.
@@ -134,7 +140,7 @@ func (d *daemon) Beat(ctx context.Context, name string) (*api.Monitor, error) {
 	// However fast the beats come, each monitor costs one write a second. The
 	// beat counts even if that fails.
 	if err == nil && before.Unix() != m.LastBeat.Unix() {
-		_ = d.saveLocked()
+		d.saveLocked()
 	}
 	return m, err
 }

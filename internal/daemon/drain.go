@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -14,17 +15,16 @@ import (
 type takeOut struct {
 	here  func(*pool.Pool, string, pool.DrainOptions) (*pool.Drain, error)
 	there func(*api.Client, context.Context, string, string, api.DrainOptions) (*api.DrainResult, error)
-	done  string
 }
 
 // Drain implements admin.Daemon.
 func (d *daemon) Drain(ctx context.Context, poolName, node string, o api.DrainOptions) (*api.DrainResult, error) {
-	return d.drain(ctx, poolName, node, o, takeOut{(*pool.Pool).Drain, (*api.Client).Drain, "is draining"})
+	return d.drain(ctx, poolName, node, o, takeOut{(*pool.Pool).Drain, (*api.Client).Drain})
 }
 
 // Remove implements admin.Daemon.
 func (d *daemon) Remove(ctx context.Context, poolName, node string, o api.DrainOptions) (*api.DrainResult, error) {
-	return d.drain(ctx, poolName, node, o, takeOut{(*pool.Pool).Remove, (*api.Client).Remove, "is being removed"})
+	return d.drain(ctx, poolName, node, o, takeOut{(*pool.Pool).Remove, (*api.Client).Remove})
 }
 
 // drain goes on waiting if an upgrade supersedes this process: the successor
@@ -35,7 +35,7 @@ func (d *daemon) drain(ctx context.Context, poolName, node string, o api.DrainOp
 		return nil, err
 	}
 	var running *pool.Drain
-	err := d.orderLocked(ctx, poolName, node, how.done,
+	err := d.orderLocked(ctx, poolName, node,
 		func(p *pool.Pool) (err error) {
 			before, _ := p.History(node) // an unknown node is reported below
 			o.Timeout = cmp.Or(o.Timeout, p.DrainTimeout())
@@ -52,6 +52,7 @@ func (d *daemon) drain(ctx context.Context, poolName, node string, o api.DrainOp
 			})
 			return err
 		})
+	unsaved := d.unsaved != nil
 	if !fromSuccessor(ctx) {
 		d.drains.Add(1)
 		defer d.drains.Done()
@@ -71,6 +72,9 @@ func (d *daemon) drain(ctx context.Context, poolName, node string, o api.DrainOp
 		result.State = api.Draining
 	}
 	result.Took = since(started)
+	if err == nil && unsaved {
+		err = d.checkSaved(fmt.Sprintf("%s is %s (%d in flight, %d cut)", nodeKey(poolName, node), result.State, result.InFlight, result.Cut))
+	}
 	return result, err
 }
 

@@ -56,14 +56,14 @@ func (d *daemon) Reload(ctx context.Context) (*api.ReloadResult, error) {
 
 // checkPlaces refuses to move what the locks are on.
 func checkPlaces(cfg *config.Config, dir, socket string) error {
-	nextDir, nextSocket, err := places(cfg)
+	nextDir, err := stateDir(cfg)
 	switch {
 	case err != nil:
 		return err
 	case nextDir != dir:
 		return fmt.Errorf("state_dir cannot change from %s to %s while hlb runs; stop it, move the folder, and start it", dir, nextDir)
-	case nextSocket != socket:
-		return fmt.Errorf("the admin socket cannot change from %s to %s while hlb runs; restart it", socket, nextSocket)
+	case cfg.Admin.Socket != "" && cfg.Admin.Socket != socket:
+		return fmt.Errorf("the admin socket cannot change from %s to %s while hlb runs; restart it", socket, cfg.Admin.Socket)
 	}
 	return nil
 }
@@ -153,7 +153,7 @@ func (d *daemon) commitLocked(p *plan) {
 	d.monitors.Apply(p.config.Monitors)
 	d.alerts.Apply(p.config.Alerts)
 
-	_ = d.saveLocked() // Overrides may have lapsed. A failure shows in status.
+	d.saveLocked() // overrides may have lapsed
 	for _, warning := range p.config.Warnings {
 		d.log.Warn(warning)
 	}

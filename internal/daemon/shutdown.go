@@ -21,7 +21,7 @@ func (d *daemon) shutDown() {
 	d.systemd.stopping()
 	d.announce(zap.InfoLevel, "shutdown", "shutting down",
 		zap.Int("connections", d.proxy.Connections()), zap.Duration("deadline", d.shutdownTimeout()))
-	_ = d.saveLocked() // for the latest beats and the open alerts; a failure is logged
+	d.saveLocked() // for the latest beats and the open alerts
 	d.stopServing(api.Errorf(api.ShuttingDown, "hlb is shutting down"))
 	d.closeSocketsLocked(api.ListenHTTP, api.ListenHTTPS, api.ListenQUIC)
 	d.elders.signal(syscall.SIGTERM)

@@ -76,12 +76,18 @@ func (d *daemon) start(inherited *inheritance) (err error) {
 
 // settleLocked takes the state folder and the admin socket, and reads the state.
 func (d *daemon) settleLocked(cfg *config.Config) (saved state.State, err error) {
-	dir, socket, err := places(cfg)
+	dir, err := stateDir(cfg)
 	if err != nil {
 		return saved, err
 	}
 	if d.dir, err = state.Open(dir); err != nil {
 		return saved, err
+	}
+	socket := cfg.Admin.Socket
+	if socket == "" {
+		if socket, err = api.PrepareDefaultSocket(); err != nil {
+			return saved, err
+		}
 	}
 	if d.socketLock, err = listen.LockPath(socket); err != nil {
 		return saved, err
@@ -109,18 +115,16 @@ func (d *daemon) vacateLocked(last bool) {
 	}
 }
 
-// places returns the state folder and the admin socket's path.
-func places(cfg *config.Config) (dir, socket string, err error) {
+func stateDir(cfg *config.Config) (string, error) {
 	given, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":")
-	if dir = cmp.Or(cfg.StateDir, given); dir == "" {
-		if dir, err = api.UserStateDir(); err != nil {
-			return "", "", fmt.Errorf("no place for the state folder (%w); set state_dir", err)
-		}
+	if dir := cmp.Or(cfg.StateDir, given); dir != "" {
+		return dir, nil
 	}
-	if socket = cfg.Admin.Socket; socket == "" {
-		socket, err = api.PrepareDefaultSocket()
+	dir, err := api.UserStateDir()
+	if err != nil {
+		return "", fmt.Errorf("no place for the state folder (%w); set state_dir", err)
 	}
-	return dir, socket, err
+	return dir, nil
 }
 
 // assembleLocked makes the parts that outlast reloads.

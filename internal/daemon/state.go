@@ -41,10 +41,11 @@ func (d *daemon) stateLocked() state.State {
 	return s
 }
 
-// saveLocked writes the state file, unless it is a successor's by now.
-func (d *daemon) saveLocked() error {
+// saveLocked writes the state file, unless it is a successor's by now. A failure
+// is logged, shown in status, and tried again.
+func (d *daemon) saveLocked() {
 	if d.serving.Err() != nil {
-		return nil
+		return
 	}
 	s := d.stateLocked()
 	err := d.dir.Save(s)
@@ -55,15 +56,13 @@ func (d *daemon) saveLocked() error {
 		d.announce(zap.InfoLevel, "state", "the state file is being written again")
 	}
 	d.showLocked(func() { d.unsaved, d.drainedBy = err, s.DrainedBy })
-	return err
 }
 
-// commitOrderLocked saves what a command did. If that fails the command stands,
-// since a full disk is a bad time to be unable to drain.
-func (d *daemon) commitOrderLocked(done string) error {
-	if err := d.saveLocked(); err != nil {
-		return api.Errorf(api.NotSaved, "%s, but a restart would forget that: the state file cannot be written: %v; "+
-			"make room in %s or let hlb's user write there, and hlb saves it unasked", done, err, d.dir.Path())
+// checkSaved fails a command whose effect is not on disk.
+func (d *daemon) checkSaved(effect string) error {
+	if err := d.current().unsaved; err != nil {
+		return api.Errorf(api.NotSaved, "%s, but a restart would forget that: %v; "+
+			"make room there or let hlb's user write, and hlb saves it by itself", effect, err)
 	}
 	return nil
 }
@@ -72,7 +71,7 @@ func (d *daemon) retrySaving() {
 	for pause(d.serving, saveRetryInterval) {
 		if d.current().unsaved != nil {
 			d.mu.Lock()
-			_ = d.saveLocked() // shows in status
+			d.saveLocked()
 			d.mu.Unlock()
 		}
 	}

@@ -33,7 +33,7 @@ func (d *daemon) Status(ctx context.Context) *api.Status {
 		})
 	}
 	for _, w := range v.elders {
-		old := api.OldProcess{PID: w.pid, Since: w.since}
+		old := api.OldProcess{PID: w.pid, Version: "unknown", Since: w.since}
 		if w.status != nil {
 			old.Version, old.Connections = w.status.Version, w.status.Connections
 		} else {

@@ -74,6 +74,7 @@ func (d *daemon) Upgrade(context.Context) (*api.UpgradeResult, error) {
 	d.stopServing(api.Errorf(api.Superseded, "an upgrade has replaced this process; call again"))
 	d.closeSocketsLocked(api.ListenHTTP, api.ListenHTTPS, api.ListenQUIC, api.ListenAdmin)
 	d.vacateLocked(false)
+	d.showLocked(func() { d.unsaved = nil }) // saving is the successor's concern now
 	d.admin.retire()
 	d.log.Info("handed over, and finishing what is in flight",
 		zap.Int("new_pid", successor.PID), zap.String("new_version", successor.Version), zap.Int("connections", d.proxy.Connections()))

@@ -6,6 +6,7 @@
 package state
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -114,7 +115,8 @@ func (d *Dir) write(name string, data []byte) error {
 		return err
 	}
 	if err := renameio.WriteFile(filepath.Join(d.path, name), data, 0o600, renameio.WithTempDir(scratch)); err != nil {
-		return err
+		// The temporary file's name would mean nothing to the reader.
+		return &fs.PathError{Op: "write", Path: filepath.Join(d.path, name), Err: cmp.Or(errors.Unwrap(err), err)}
 	}
 	return d.lock.Sync()
 }
