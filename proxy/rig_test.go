@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -52,6 +54,8 @@ type setup struct {
 	route Route
 	sites []Site
 	env   Env
+	// maxClients replaces the limit that follows from the descriptors.
+	maxClients int
 }
 
 func newRig(t testing.TB, nodes []string, changes ...func(*setup)) *rig {
@@ -82,6 +86,7 @@ func newRig(t testing.TB, nodes []string, changes ...func(*setup)) *rig {
 	r.settings = Settings{Sites: s.sites, Upstreams: map[string]Upstream{"api": s.upstream}, Clients: s.clients}
 	core, logs := observer.New(zap.InfoLevel)
 	r.server, r.serverLog = NewServer(zap.New(core)), logs
+	r.server.maxClients = cmp.Or(s.maxClients, r.server.maxClients)
 	r.install()
 	r.addr, r.tlsAddr = r.listen(false), r.listen(true)
 	t.Cleanup(r.stop)
@@ -271,8 +276,10 @@ func newWire(t testing.TB, conn net.Conn) *wire {
 
 func (r *rig) dial() *wire { return dial(r.t, r.addr) }
 
-func (r *rig) dialTLS() *wire {
-	return newWire(r.t, tls.Client(dial(r.t, r.tlsAddr).Conn, r.ca.Client("localhost")))
+func (r *rig) dialTLS() *wire { return r.secure(dial(r.t, r.tlsAddr)) }
+
+func (r *rig) secure(w *wire) *wire {
+	return newWire(r.t, tls.Client(w.Conn, r.ca.Client("localhost")))
 }
 
 func dial(t testing.TB, address string) *wire {
@@ -315,6 +322,22 @@ func (w *wire) take(n int) string {
 func (w *wire) rest() (string, error) {
 	text, err := io.ReadAll(w.in)
 	return string(text), err
+}
+
+// staysSilent checks that for a while nothing arrives, not even a close.
+func (w *wire) staysSilent(d time.Duration) {
+	w.t.Helper()
+	w.SetReadDeadline(time.Now().Add(d))
+	if text, err := w.in.Peek(1); !errors.Is(err, os.ErrDeadlineExceeded) {
+		w.t.Errorf("want silence, got %q, %v", text, err)
+	}
+	w.SetReadDeadline(time.Now().Add(patienceOfTests))
+}
+
+// reset closes a cleartext connection as a crash would.
+func (w *wire) reset() {
+	w.Conn.(*net.TCPConn).SetLinger(0)
+	w.Close()
 }
 
 // got is an answer that was read to its end, or to err.
