@@ -75,7 +75,7 @@ func (x *exchange) relayContent(piece []byte, done bool) {
 
 func (x *exchange) endRelay(err error) {
 	trailer := x.trip.trailer()
-	if len(trailer) == 0 && x.upload == nil {
+	if len(trailer) == 0 && !x.upload.running() {
 		x.endAttempt() // The node need not wait for the client to read.
 	}
 	x.end(trailer, err)
@@ -129,7 +129,7 @@ func (x *exchange) relayBuffered(answer reply) {
 		}
 	}
 	err := x.sendHead(answer.Response)
-	released := done && piece == nil && len(x.trip.trailer()) == 0 && x.upload == nil
+	released := done && piece == nil && len(x.trip.trailer()) == 0 && !x.upload.running()
 	if released {
 		x.endAttempt()
 	} else {

@@ -138,26 +138,31 @@ func (u *upload) run(x *exchange, t trip, next func() ([]byte, error)) {
 	}
 }
 
-// state reports on an upload, which may be nil. The node cannot be called
-// silent before the upload has ended, so since is moved up to that.
-func (u *upload) state(since time.Time) (running bool, _ time.Time, failed *fault) {
+// running is false for a nil upload.
+func (u *upload) running() bool {
 	if u == nil {
-		return false, since, nil
+		return false
 	}
 	select {
 	case <-u.done:
-		return false, latest(since, u.ended), u.fault
+		return false
 	default:
-		return true, since, nil
+		return true
 	}
+}
+
+// state reports on an upload, which may be nil. The node cannot be called
+// silent before the upload has ended, so since is moved up to that.
+func (u *upload) state(since time.Time) (running bool, _ time.Time, failed *fault) {
+	if running = u.running(); running || u == nil {
+		return running, since, nil
+	}
+	return false, latest(since, u.ended), u.fault
 }
 
 // awaitUpload lets a node that has said yes read the rest of the body.
 func (x *exchange) awaitUpload() {
-	if x.upload == nil {
-		return
-	}
-	if x.entry.Status >= http.StatusMultipleChoices || x.request.Version >= message.HTTP2 {
+	if !x.upload.running() || x.entry.Status >= http.StatusMultipleChoices || x.request.Version >= message.HTTP2 {
 		return
 	}
 	select {
@@ -175,7 +180,7 @@ func (x *exchange) stopUpload() {
 	if u == nil {
 		return
 	}
-	if running, _, _ := u.state(x.clock); running {
+	if u.running() {
 		select {
 		case <-u.done:
 		case <-time.After(lastPieceGrace):
