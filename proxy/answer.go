@@ -54,6 +54,9 @@ var (
 // fail ends the exchange with an error, or cuts its answer short if that has
 // begun. The extra fields go into the head.
 func (x *exchange) fail(f *fault, extra ...message.Field) {
+	if x.failGRPC(f) {
+		return
+	}
 	if x.answering || f == faultClientLeft {
 		if !x.answering {
 			x.entry.Status = f.status
@@ -131,6 +134,7 @@ func (x *exchange) sendHead(head *message.Response) error {
 	if head.Header.Get(message.RequestID) == nil {
 		head.Header = append(head.Header, message.Field{Name: nameRequestID, Value: x.entry.RequestID, Kind: message.RequestID})
 	}
+	x.advertiseHTTP3(head)
 	x.answering, x.entry.Status = true, head.Status
 	return x.out.Head(head)
 }

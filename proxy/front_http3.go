@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -56,7 +55,7 @@ func (s *Server) ServeQUIC(ctx context.Context, socket net.PacketConn) error {
 func (s *Server) quicTransport(socket net.PacketConn) *quic.Transport {
 	// With a key that outlasts the process, its successor can tell a client at
 	// once that a connection is gone. No two sockets may share one (RFC 9000 21.11).
-	key := hmac.New(sha256.New, []byte(rand.Text()))
+	key := hmac.New(sha256.New, s.table.Load().secret)
 	fmt.Fprint(key, "QUIC stateless reset on ", socket.LocalAddr())
 	unproven := rate.NewLimiter(unprovenPerSecond, unprovenPerSecond)
 	port := udpAddress(socket.LocalAddr()).Port()

@@ -29,7 +29,7 @@ type Env struct {
 	// AccessLog and Meter may be nil, or return nil.
 	AccessLog func(site string) *accesslog.Log
 	Meter     func(site, pool string) *traffic.Meter
-	// Secret signs sticky cookies.
+	// Secret signs sticky cookies and QUIC's stateless resets.
 	Secret []byte
 	// SpoolDir takes the buffered bodies that are too large for memory.
 	SpoolDir string
@@ -40,6 +40,7 @@ type Env struct {
 type Table struct {
 	clients   Clients
 	spoolDir  string
+	secret    []byte
 	challenge func(host, path string) (string, bool)
 	// log and meter take the requests that reach no site.
 	log   *accesslog.Log
@@ -89,6 +90,7 @@ func Compile(settings Settings, env Env) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.secret = env.Secret
 	t.spoolDir, t.challenge, t.log, t.meter = env.SpoolDir, env.Challenge, env.AccessLog(""), env.Meter("", "")
 	upstreams := make(map[string]*upstream)
 	for name, u := range settings.Upstreams {
