@@ -97,11 +97,7 @@ func (d *daemon) serveSocket(s *listen.Socket) (closer func()) {
 			defer d.quicSockets.Add(-1)
 			defer s.Close()
 			if d.elders.await(ctx, func(status *api.Status) bool { return status.Address(api.ListenQUIC) == "" }) {
-				if quic, ok := any(d.proxy).(interface {
-					ServeQUIC(context.Context, net.PacketConn) error
-				}); ok {
-					report(quic.ServeQUIC(ctx, s.Packets))
-				}
+				report(d.proxy.ServeQUIC(ctx, s.Packets))
 			}
 		})
 		return retire
