@@ -73,12 +73,11 @@ func (l *Lease) Node() *Node { return l.node }
 // attempt fails. It is left out where the fault was the client's or hlb's own.
 func (l *Lease) Observe(o Outcome, latency time.Duration, now time.Time) {
 	n, p := l.node, l.node.pool
-	sample := toLogLatency(latency)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l.unload()
 	if o == Answered {
-		n.answered(sample, &p.typical, now)
+		n.answered(latency, &p.typical, now)
 	} else {
 		n.counts.Failures++
 	}

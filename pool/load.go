@@ -51,8 +51,11 @@ type load struct {
 	silentSince time.Time
 	lastAnswer  time.Time
 
-	latency     logLatency
+	latency logLatency
+	// slowAnswers counts those to requests begun after lastQuick, which is when
+	// the latest request with a quick answer began.
 	slowAnswers int
+	lastQuick   time.Time
 	// slowness and distrust divide the node's share, where they exceed 1.
 	slowness, distrust float64
 	// rampSince is set during a slow start.
@@ -69,12 +72,16 @@ func (l *load) begin(now time.Time) {
 // answered takes in a latency. It takes a run of slow answers to lose traffic,
 // and one quick answer to win it back: a node must not be starved for having
 // drawn an expensive request.
-func (l *load) answered(sample logLatency, typical *logLatency, now time.Time) {
+func (l *load) answered(took time.Duration, typical *logLatency, now time.Time) {
+	sample, began := toLogLatency(took), now.Add(-took)
 	l.silentSince, l.lastAnswer = now, now
 	l.latency.follow(sample, 1.0/4)
 	typical.follow(sample, 1.0/16)
 	if sample < *typical+slowMargin {
-		l.slowAnswers, l.slowness = 0, 1
+		l.slowAnswers, l.slowness, l.lastQuick = 0, 1, began
+		return
+	}
+	if began.Before(l.lastQuick) {
 		return
 	}
 	l.slowAnswers++
