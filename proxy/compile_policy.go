@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -186,6 +187,11 @@ func (c *siteCompiler) basicAuth(s *BasicAuth) *basicAuth {
 }
 
 func (c *siteCompiler) forwardAuth(s *ForwardAuth) *forwardAuth {
+	for _, known := range c.site.forwardAuths {
+		if reflect.DeepEqual(known.ForwardAuth, s) {
+			return known // so that a request that meets it twice asks once
+		}
+	}
 	for _, name := range s.CopyHeaders {
 		c.checkEditable(name)
 	}

@@ -33,6 +33,9 @@ type forwardAuth struct {
 // askService reports whether an auth service lets the request pass. If not, it
 // has been answered.
 func (x *exchange) askService(auth *forwardAuth) bool {
+	if slices.Contains(x.routing.consented, auth) {
+		return true
+	}
 	v := &verdict{asker: x}
 	reason := x.ask(auth, v)
 	x.clock = x.now()
@@ -109,6 +112,7 @@ func (j *journey) withoutVouchable(header message.Header) message.Header {
 // accept takes what a consenting service has for the node and for the client.
 func (x *exchange) accept(auth *forwardAuth, answer message.Header) {
 	r := &x.routing
+	r.consented = append(r.consented, auth)
 	for _, field := range answer {
 		if slices.ContainsFunc(auth.CopyHeaders, func(name string) bool { return message.EqualFold(field.Name, name) }) {
 			r.vouched = append(r.vouched, field)

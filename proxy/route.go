@@ -72,7 +72,9 @@ type routing struct {
 	limits limits
 	// counted holds the limits that the request has been counted in.
 	counted []count
-	// vouched goes to the node and granted to the client, from forward auth.
+	// consented holds the auth services that have let the request pass. Of their
+	// fields, vouched go to the node and granted to the client.
+	consented        []*forwardAuth
 	vouched, granted message.Header
 
 	editor     editor
@@ -81,7 +83,7 @@ type routing struct {
 
 func (r *routing) reset() {
 	r.end()
-	r.counted, r.vouched, r.granted = r.counted[:0], nil, nil
+	r.counted, r.consented, r.vouched, r.granted = r.counted[:0], r.consented[:0], nil, nil
 }
 
 // dispatch finds what is to answer the request, and has it do so.
