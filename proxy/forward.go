@@ -46,7 +46,7 @@ type reply struct {
 
 // forward takes x.outgoing to a node of u, and the answer to the client.
 func (x *exchange) forward(u *upstream) {
-	x.upstream, x.entry.Pool, x.clock = u, u.pool.Name(), x.entry.Time
+	x.upstream, x.entry.Pool, x.clock = u, u.pool.Name(), latest(x.clock, x.entry.Time)
 	if f := x.takeBody(); f != nil {
 		x.fail(f)
 		return
@@ -81,6 +81,7 @@ func (x *exchange) try() (reply, error) {
 	node := x.current.lease.Node()
 	x.entry.Node = node.Name()
 	x.entry.Attempts++
+	x.address(node)
 	if err := x.connect(node); err != nil {
 		return reply{}, err
 	}

@@ -18,6 +18,7 @@ var faultAnswerCut = &fault{http.StatusBadGateway, traffic.AnswerCut, "The servi
 
 // relay passes a node's answer to the client.
 func (x *exchange) relay(answer reply) {
+	x.mendLocation(answer.Response)
 	if sticky, node := x.upstream.sticky, x.current.lease.Node(); sticky != nil && node != x.want.Prefer {
 		answer.Header = append(answer.Header, sticky.setCookie(node, string(x.scheme()) == "https"))
 	}

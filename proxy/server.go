@@ -63,7 +63,10 @@ func NewServer(log *zap.Logger) *Server {
 }
 
 // Install makes t decide over every request that starts from now on.
-func (s *Server) Install(t *Table) { s.table.Store(t) }
+func (s *Server) Install(t *Table) {
+	t.inherit(s.table.Load())
+	s.table.Store(t)
+}
 
 // Serve accepts connections until l is closed, and then returns nil. The
 // connections live on; Retire and Cut end them.
