@@ -8,6 +8,7 @@ package config
 import (
 	"cmp"
 	"crypto/tls"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -141,7 +142,9 @@ func newLoader() *loader {
 }
 
 func (l *loader) load(name string, text []byte) (*Config, error) {
-	l.size = len(text)
+	if l.size = len(text); l.size > MaxFileSize {
+		return nil, Problems{{Message: fmt.Sprintf("%s is larger than %d MiB", name, MaxFileSize>>20), Mend: "split it, and use include"}}
+	}
 	if file := l.parse(name, text); file.body != nil {
 		root := &block{loader: l, attributes: map[string]*hclsyntax.Attribute{}}
 		root.at = hcl.Range{Filename: name, Start: hcl.InitialPos, End: hcl.InitialPos}

@@ -86,7 +86,15 @@ func (sc *script) branch(d *directive) {
 	}
 	inner := runScript(sc.scope.enter(d.block), v, sc.inServer)
 	sc.mergeAssignments(t, inner)
-	if inner.answer != nil || slices.ContainsFunc(d.block, func(d *directive) bool { return convertible[d.name].contexts != scripted }) {
+	configures := slices.ContainsFunc(d.block, func(d *directive) bool {
+		return convertible[d.name].contexts != scripted && d.name != "include" && d.verdict != Unnecessary
+	})
+	if configures && sc.inServer && inner.answer == nil {
+		d.unguarded("nginx allows only return, rewrite, set and break in an if at this level")
+		sc.scope.denied = true
+		return
+	}
+	if inner.answer != nil || configures {
 		sc.branches = append(sc.branches, branch{t.conditions(), inner, len(sc.rewrites)})
 		return
 	}

@@ -66,16 +66,7 @@ func (b *routeBuilder) convertErrorPages(intercept bool) {
 
 // pageFile returns the file that nginx would send for a target, or "".
 func (s *site) pageFile(target string) string {
-	file, known := s.pageFiles[target]
-	if !known && !strings.Contains(target, "$") && !absoluteTarget.MatchString(target) {
-		file = s.findPageFile(target)
-		s.pageFiles[target] = file
-	}
-	return file
-}
-
-func (s *site) findPageFile(target string) string {
-	l, _ := s.root.find(target)
+	l := s.find(target)
 	target, _, _ = strings.Cut(target, "?")
 	own := l.scope.own
 	if strings.HasPrefix(target, "@") {

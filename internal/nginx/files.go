@@ -150,7 +150,7 @@ func (b *routeBuilder) convertTries(d *directive, f folder) (candidates []string
 		return candidates, b.goTo(d, final), true
 	}
 	file, _, _ := strings.Cut(final, "?")
-	if found, _ := b.site.root.find(file); constant(file) && !f.alias && f.below == "" && found.scope == b.scope && len(b.action) == 0 {
+	if found := b.site.find(file); constant(file) && !f.alias && f.below == "" && found.scope == b.scope && len(b.action) == 0 {
 		return candidates, keyed("fallback", quote(file)), true
 	}
 	return candidates, b.goTo(d, withoutQuery(final)), true
@@ -159,7 +159,7 @@ func (b *routeBuilder) convertTries(d *directive, f folder) (candidates []string
 // goTo returns the key that hands a request on, as d does.
 func (b *routeBuilder) goTo(d *directive, target string) body {
 	file, _, _ := strings.Cut(target, "?")
-	found, _ := b.site.root.find(file)
+	found := b.site.find(file)
 	switch {
 	case !strings.HasPrefix(target, "@"):
 		if found.scope.own["internal"] != nil {
@@ -236,7 +236,6 @@ func (b *routeBuilder) contentTypes() (types []pair) {
 			block.judge(Differs, "hlb still knows the common types; set Content-Type in response_headers to force one")
 		}
 		for _, d := range block.block {
-			b.work += len(d.args)
 			for _, extension := range d.args {
 				if d.name != "include" && static.TypeOf("."+extension, "") != d.name {
 					byExtension[extension] = d.name

@@ -13,9 +13,9 @@ import (
 // guardOptions are the options that keep requests out.
 var guardOptions = []string{"access", "basic_auth", "forward_auth", "satisfy", "rate_limit", "connection_limit"}
 
-func (b *routeBuilder) withoutGuards() {
+func (r *route) withoutGuards() {
 	for _, option := range guardOptions {
-		b.options[option] = nil
+		r.options[option] = nil
 	}
 }
 
@@ -66,11 +66,7 @@ func (b *routeBuilder) access() (rules body) {
 	lists := map[string][]string{}
 	covered := map[netip.Prefix]bool{}
 	othersIn := true
-	for _, d := range b.scope.nearest("allow", "deny").directives {
-		if d.name != "allow" && d.name != "deny" {
-			continue
-		}
-		b.work++
+	for _, d := range b.scope.nearest("allow", "deny").rules {
 		network, ok := parseRange(d.arg(0))
 		switch {
 		case d.arg(0) == "all":
@@ -147,7 +143,7 @@ func (b *routeBuilder) basicAuth() (auth body) {
 
 func (b *routeBuilder) forwardAuth(d *directive) (body, error) {
 	target, query, _ := strings.Cut(d.arg(0), "?")
-	l, _ := b.site.root.find(target)
+	l := b.site.find(target)
 	pass := l.scope.local("proxy_pass")
 	if pass == nil || query != "" || l.scope.denied || l.scope.nearest("rewrite", "if", "return") == l.scope {
 		return nil, errors.New("it must lead to a location that only has a proxy_pass")
@@ -182,7 +178,7 @@ func (b *routeBuilder) forwardAuth(d *directive) (body, error) {
 // copiedHeaders finds the headers that go from the service's answer, through a
 // variable, into the request under the same name.
 func (b *routeBuilder) copiedHeaders() (names []string) {
-	b.copied = map[*directive]bool{}
+	b.vouched = map[*directive]bool{}
 	sources := map[string]*directive{}
 	for _, d := range b.scope.peek("auth_request_set") {
 		sources[d.arg(0)] = d
@@ -191,7 +187,7 @@ func (b *routeBuilder) copiedHeaders() (names []string) {
 		if source := sources[d.arg(1)]; strings.EqualFold(source.arg(1), "$upstream_http_"+strings.ReplaceAll(d.arg(0), "-", "_")) {
 			source.judge(Converted, "")
 			d.judge(Converted, "")
-			b.copied[d], names = true, append(names, d.arg(0))
+			b.vouched[d], names = true, append(names, d.arg(0))
 		}
 	}
 	return names

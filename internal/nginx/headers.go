@@ -57,7 +57,7 @@ func (b *routeBuilder) requestEdits(directives []*directive) (edits body, host *
 		switch {
 		case lower == "host":
 			host = d
-		case b.copied[d]:
+		case b.vouched[d]:
 		case slices.Contains(sentAnyway[lower], value):
 			d.judge(Unnecessary, forwarding)
 		case passedOn && sentAnyway[lower] != nil && lower != "x-request-id":

@@ -22,7 +22,7 @@ import (
 
 // maxWork bounds an import, in steps that cost about as much as a byte of
 // output. Inheritance lets a small file stand for a very large one.
-const maxWork = 20_000_000
+const maxWork = 8_000_000
 
 // Import converts a whole nginx.conf, a file of server blocks, or the inside of
 // one. The error is for a file that cannot be read, or that nginx would refuse.
@@ -54,6 +54,9 @@ type converter struct {
 	mapResults                 map[string]translation
 	mapDepth                   int
 }
+
+// exhausted tells the loops that multiply work to stop. The import then fails.
+func (c *converter) exhausted() bool { return c.work > maxWork }
 
 func convert(r *reader, path, text string) (*Result, error) {
 	directives, err := parse(path, text)
@@ -110,7 +113,6 @@ func (c *converter) convertHTTP(http *scope, all []*directive) (string, error) {
 	var sites body
 	for _, s := range servers {
 		if c.onlyRedirects(s) {
-			s.source.verdict = unjudged
 			s.source.judgeAll(Unnecessary, "hlb redirects the names of its TLS sites from HTTP, and answers ACME's challenges")
 		}
 	}
@@ -118,7 +120,7 @@ func (c *converter) convertHTTP(http *scope, all []*directive) (string, error) {
 		if s.source.verdict != Unnecessary {
 			sites = append(sites, c.convertServer(s)...)
 		}
-		if c.work > maxWork {
+		if c.exhausted() {
 			return "", errors.New("the configuration is too large to import at once; import its sites one by one")
 		}
 	}

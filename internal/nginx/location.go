@@ -2,7 +2,6 @@ package nginx
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -86,6 +85,8 @@ func (l *location) parseHead() bool {
 		}
 		l.path = modifier + l.path
 		return true
+	case len(l.path) > maxPatternLength:
+		return l.leaveOut("the path is too long", widen("^/", false))
 	case hasPlaceholder(l.path):
 		return l.leaveOut("a route's path cannot come from the environment; fill it in with envsubst first", widen("^/", false))
 	case strings.HasPrefix(l.path, "@") && modifier == "":
@@ -140,7 +141,7 @@ func (l *location) find(path string) (found *location, final bool) {
 }
 
 func (l *location) longestPrefix(path string) *location {
-	for end := len(path); end > 0 && len(l.prefixes) > 0; end-- {
+	for end := min(len(path), maxPatternLength); end > 0 && len(l.prefixes) > 0; end-- {
 		if found := l.prefixes[path[:end]]; found != nil {
 			return found
 		}
@@ -221,12 +222,14 @@ func (l *location) sortPrefixes() {
 			l.stoppers = append(l.stoppers, child)
 		}
 	}
-	for _, stopper := range l.stoppers {
-		longer := func(other *location) bool { return !other.stopsRegexes && strings.HasPrefix(other.path, stopper.path) }
-		if len(l.regexes) > 0 && slices.ContainsFunc(l.prefixList, longer) {
-			stopper.source.unguarded("a longer prefix beside it lets the regex locations back in, which is not converted; give that one ^~ too")
-			for _, other := range l.prefixList {
-				other.scope.denied = other.scope.denied || longer(other)
+	if len(l.regexes) == 0 {
+		return
+	}
+	for _, inner := range l.prefixList {
+		for outer := inner; outer != nil && !inner.stopsRegexes; outer = l.longestPrefix(outer.path[:len(outer.path)-1]) {
+			if outer.stopsRegexes && !outer.final() {
+				inner.source.unguarded("it lets the regex locations back in below a ^~ location, which is not converted; give it ^~ too")
+				inner.scope.denied = true
 			}
 		}
 	}

@@ -31,10 +31,11 @@ func (c *converter) pool(to destination, s *scope) (string, error) {
 	if c.upstreams[strings.ToLower(to.host)] == nil {
 		key = withPort(to.host, to.secure) + settings.String()
 	}
-	connectTimeout(s, &settings)
 	if name, made := c.poolByKey[key]; made {
+		last(s.peek("proxy_connect_timeout")).judge(Unnecessary, "a pool has one connect timeout, which its first route sets")
 		return name, nil
 	}
+	connectTimeout(s, &settings)
 
 	upstream := c.upstreams[strings.ToLower(to.host)]
 	name := to.host

@@ -168,13 +168,14 @@ func (b *routeBuilder) convertLocations(pass *directive, to destination) {
 
 // slashRedirect returns the route for what nginx does unasked: it redirects
 // /app to /app/ where that one is proxied.
-func (s *site) slashRedirect(l *location) *route {
+func slashRedirect(l *location, proxied *route) []*route {
 	bare, slashed := strings.CutSuffix(l.path, "/")
 	if !slashed || bare == "" || l.kind == regexKind || l.scope.own["proxy_pass"] == nil && l.scope.own["grpc_pass"] == nil ||
 		l.scope.own["internal"] != nil || l.parent.exacts[bare] != nil || l.parent.prefixes[bare] != nil {
 		return nil
 	}
-	r := &route{path: bare, head: keyed("match", `"exact"`)}
+	r := &route{path: bare, head: keyed("match", `"exact"`), options: map[string]body{"response_headers": proxied.options["response_headers"]}}
+	r.withoutGuards()
 	r.action.add("redirect", append(keyed("to", quote(template.Quote(l.path)+"{?query}")), keyed("status", "301")...))
-	return r
+	return []*route{r}
 }

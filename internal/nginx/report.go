@@ -31,8 +31,14 @@ func (d *directive) judge(verdict Verdict, reason string) {
 
 // judgeAll judges a directive with all that is in it. The reason is given once.
 func (d *directive) judgeAll(verdict Verdict, reason string) {
-	d.judge(verdict, reason)
-	walk(d.block, func(inner *directive) { inner.verdict, inner.reason = verdict, "" })
+	if d.verdict != Unsupported {
+		d.verdict, d.reason = verdict, reason
+	}
+	walk(d.block, func(inner *directive) {
+		if verdict != Unsupported || inner.verdict != Unsupported {
+			inner.verdict, inner.reason, inner.guard = verdict, "", false
+		}
+	})
 }
 
 // unguarded judges a directive that was left out, and may control access.
@@ -68,7 +74,7 @@ func findingOf(d *directive) Finding {
 		text = append(text[:longestText], []rune("...")...)
 	}
 	reason := d.reason
-	if d.guard {
+	if d.guard && reason != "" {
 		reason += "; it may control access, so what it covers denies all"
 	}
 	return Finding{printable(d.file), d.line, printable(d.name), string(text), d.verdict, printable(reason)}

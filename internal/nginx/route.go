@@ -33,8 +33,8 @@ type routeBuilder struct {
 	scope    *scope
 	// answersText is set for a return with a body, which has its Content-Type.
 	answersText bool
-	// copied holds the proxy_set_header lines that forward_auth stands in for.
-	copied map[*directive]bool
+	// vouched holds the proxy_set_header lines that forward_auth stands in for.
+	vouched map[*directive]bool
 }
 
 // convertLocation returns the routes for a location: its branches, then itself.
@@ -65,12 +65,12 @@ func (s *site) convertLocation(l *location) []*route {
 	}
 	// The first branch that answers wins, and else the last one that matches.
 	for _, br := range sc.branches {
-		if br.answer != nil {
+		if br.answer != nil && !s.exhausted() {
 			add(br.conditions, br.script, slices.Concat(sc.rewrites[:br.after], br.rewrites))
 		}
 	}
 	for _, br := range slices.Backward(sc.branches) {
-		if br.answer == nil {
+		if br.answer == nil && !s.exhausted() {
 			br.answer, br.maintenance = sc.answer, sc.maintenance
 			add(br.conditions, br.script, slices.Concat(sc.rewrites[:br.after], br.rewrites, sc.rewrites[br.after:]))
 		}
@@ -112,6 +112,7 @@ func (b *routeBuilder) handler(names ...string) *directive {
 }
 
 func (b *routeBuilder) build(sc *script, rewrites []rewrite) {
+	defer b.charge()
 	b.options["body_limit"] = b.bodyLimit()
 	b.convertErrorPages(false)
 	if d := last(b.scope.peek("access_log")); d != nil && b.scope.nearest("access_log") != b.site.root.scope.nearest("access_log") {
@@ -121,7 +122,7 @@ func (b *routeBuilder) build(sc *script, rewrites []rewrite) {
 	case b.scope.denied:
 	case b.location.scope.own["internal"] != nil && b.location.kind != namedKind:
 		b.action.set("respond", "404")
-		return
+		b.withoutGuards()
 	case sc.answer != nil:
 		// nginx answers before it looks at any guard.
 		writeRewrites(&b.action, b.beforeAnswer(rewrites))
@@ -145,6 +146,18 @@ func (b *routeBuilder) build(sc *script, rewrites []rewrite) {
 	if b.scope.denied {
 		b.action, b.comment = keyed("respond", "403"), "Denies all: its access control was not converted. See the import's report."
 		b.withoutGuards()
+	}
+}
+
+// charge counts the route towards the import's limit.
+func (b *routeBuilder) charge() {
+	b.work += len(b.action.String())
+	for _, option := range b.options {
+		b.work += len(option.String())
+	}
+	// Directives that leave nothing in the output are looked at all the same.
+	for s := b.scope; s != nil; s = s.parent {
+		b.work += s.inheritable
 	}
 }
 

@@ -6,6 +6,10 @@ type scope struct {
 	parent     *scope
 	directives []*directive
 	own        map[string][]*directive
+	// rules are the allow and deny directives, in order.
+	rules []*directive
+	// inheritable counts the arguments that each route inside may have to look at.
+	inheritable int
 	// denied is set if access control was lost here or further out.
 	denied bool
 }
@@ -15,6 +19,12 @@ func (s *scope) enter(directives []*directive) *scope {
 	for _, d := range directives {
 		inner.own[d.name] = append(inner.own[d.name], d)
 		inner.denied = inner.denied || d.guard
+		if d.name == "allow" || d.name == "deny" {
+			inner.rules = append(inner.rules, d)
+		}
+		if convertible[d.name].contexts == inherited {
+			inner.inheritable += len(d.args) + len(d.block)
+		}
 	}
 	return inner
 }

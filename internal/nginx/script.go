@@ -18,6 +18,8 @@ type script struct {
 	inServer bool
 
 	rewrites []rewrite
+	// results has what the rewrites that do not end the script pass to the next.
+	results  []rewriteResult
 	branches []branch
 	// answer is the return that ends the script, if any.
 	answer *directive
@@ -64,6 +66,11 @@ type rewrite struct {
 	continues bool
 }
 
+type rewriteResult struct {
+	source  *directive
+	example string
+}
+
 func runScript(s *scope, v variables, inServer bool) *script {
 	sc := &script{variables: v, scope: s, inServer: inServer}
 	stopped := false
@@ -71,7 +78,7 @@ func runScript(s *scope, v variables, inServer bool) *script {
 		if convertible[d.name].contexts != scripted && d.name != "if" {
 			continue
 		}
-		if stopped {
+		if stopped || sc.exhausted() {
 			d.judgeAll(Unnecessary, "is never reached")
 			continue
 		}
@@ -145,15 +152,15 @@ func (sc *script) rewrite(d *directive) {
 
 // addRewrite finds the chains that hlb, which applies one rewrite, would cut short.
 func (sc *script) addRewrite(w rewrite) {
-	for _, earlier := range sc.rewrites {
-		sc.work++
-		if !earlier.continues || w.from == nil {
-			continue
-		}
-		example, _, _ := strings.Cut(requestValue.ReplaceAllString(earlier.to, "1"), "?")
-		if w.from.MatchString(example) {
+	sc.work += len(sc.results)
+	for _, earlier := range sc.results {
+		if w.from.MatchString(earlier.example) {
 			earlier.source.judge(Unsupported, fmt.Sprintf("its result is rewritten again on line %d; merge the two", w.source.line))
 		}
+	}
+	if w.continues {
+		example, _, _ := strings.Cut(requestValue.ReplaceAllString(w.to, "1"), "?")
+		sc.results = append(sc.results, rewriteResult{w.source, example})
 	}
 	sc.rewrites = append(sc.rewrites, w)
 }

@@ -50,6 +50,10 @@ func (c *converter) readServer(d *directive, http *scope) *server {
 			s.names = append(s.names, serverNames(d, name)...)
 		}
 	}
+	// certbot names a certificate's folder after its first name.
+	if live := certbotPath.FindStringSubmatch(s.certificate()); live != nil && len(s.names) == 0 && hostSyntax.MatchString(live[1]) && certs.Public(live[1]) && c.servesTLS(s) {
+		s.names = []string{strings.ToLower(live[1])}
+	}
 	for _, number := range s.ports {
 		for _, name := range s.names {
 			if owners := c.ports[number].owners; owners[name] == nil {
@@ -151,15 +155,15 @@ type binding struct{ names, ports []string }
 
 // bindings groups the names that a server gets by the ports that it gets them on.
 func (c *converter) bindings(s *server) (all []binding) {
-	index, seen := map[string]int{}, map[string]bool{}
+	index, seen, automatic := map[string]int{}, map[string]bool{}, s.automatic()
 	for _, name := range append(slices.Clone(s.names), "*") {
 		ports := slices.DeleteFunc(slices.Clone(s.ports), func(number string) bool {
 			p := c.ports[number]
 			if name == "*" {
 				// A name that nobody has named cannot have a certificate ordered.
-				return p.fallback != s || p.secure && (s.automatic() || s.scope.peek("ssl_certificate") == nil)
+				return p.fallback != s || p.secure && (automatic || s.scope.peek("ssl_certificate") == nil)
 			}
-			return p.owners[name] != s
+			return p.owners[name] != s || p.secure && isPrivate(name) && automatic
 		})
 		if len(ports) == 0 || seen[name] {
 			continue
@@ -176,13 +180,23 @@ func (c *converter) bindings(s *server) (all []binding) {
 
 // managedByCertbot reports whether the server's certificate is certbot's.
 func (s *server) managedByCertbot() bool {
-	path := last(s.scope.peek("ssl_certificate")).arg(0)
-	return strings.Contains(path, "/letsencrypt/live/") || strings.Contains(path, "/certbot/conf/live/")
+	return certbotPath.MatchString(s.certificate())
 }
+
+var certbotPath = regexp.MustCompile(`/(?:letsencrypt|certbot/conf)/live/([^/]+?)(?:-\d{4})?/`)
+
+func (s *server) certificate() string { return last(s.scope.peek("ssl_certificate")).arg(0) }
+
+func (c *converter) servesTLS(s *server) bool {
+	return slices.ContainsFunc(s.ports, func(number string) bool { return c.ports[number].secure })
+}
+
+func isPrivate(name string) bool { return !certs.Public(name) }
 
 // automatic reports whether hlb is to order the server's certificates.
 func (s *server) automatic() bool {
-	return s.managedByCertbot() && len(s.names) > 0 && !slices.ContainsFunc(s.names, func(name string) bool { return !certs.Public(name) })
+	wild := func(name string) bool { return strings.ContainsAny(name, "*~") }
+	return s.managedByCertbot() && slices.ContainsFunc(s.names, certs.Public) && !slices.ContainsFunc(s.names, wild)
 }
 
 var redirectToHTTPS = regexp.MustCompile(`^https://(\$host|\$http_host|\$server_name|[\w.-]+)\$request_uri\??$`)

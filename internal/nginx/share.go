@@ -55,7 +55,7 @@ func (o option) commonest(routes []*route) (best body) {
 	counts, most := map[string]int{}, 0
 	for _, r := range routes {
 		own, matters := r.options[o.name]
-		if !matters && !slices.Contains(guardOptions, o.name) {
+		if !matters {
 			continue
 		}
 		text := own.String()
@@ -63,7 +63,9 @@ func (o option) commonest(routes []*route) (best body) {
 			best, most = own, counts[text]
 		}
 	}
-	if o.off == "" && len(counts) > 1 || most <= counts[""] || most == 1 && len(counts) > 1 {
+	// Headers that some route lacks are likely to be wrong for the next one too.
+	lacking := counts[""] > 0 && o.name == "response_headers"
+	if o.off == "" && len(counts) > 1 || lacking || most <= counts[""] || most == 1 && len(counts) > 1 {
 		return nil
 	}
 	return best

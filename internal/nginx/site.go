@@ -19,9 +19,18 @@ type site struct {
 	hasRegexes bool
 	// wanted lists the named locations that routes hand on to, and served holds
 	// the locations that became an error page or a forward_auth.
-	wanted    []string
-	served    map[*location]bool
-	pageFiles map[string]string
+	wanted []string
+	served map[*location]bool
+	found  map[string]*location
+}
+
+// find returns the location that nginx would choose for a path.
+func (s *site) find(path string) *location {
+	if s.found[path] == nil {
+		s.work += len(s.root.regexes)
+		s.found[path], _ = s.root.find(path)
+	}
+	return s.found[path]
 }
 
 func (s *site) onUsualPorts() bool {
@@ -44,7 +53,7 @@ func (c *converter) convertServer(srv *server) (sites body) {
 			srv.scope.denied = true
 		}
 	}
-	s := &site{converter: c, server: srv, served: map[*location]bool{}, pageFiles: map[string]string{}}
+	s := &site{converter: c, server: srv, served: map[*location]bool{}, found: map[string]*location{}}
 	clientCheck := s.clientCertificates()
 	content := s.content()
 	for _, bound := range bindings {
@@ -82,6 +91,9 @@ func (s *site) serverTLS(clientCheck body) (tls body) {
 	switch {
 	case s.server.automatic():
 		last(chains).judge(Differs, "hlb orders and renews this certificate itself, since certbot's nginx plugin stops with nginx and its keys are closed to hlb")
+		if slices.ContainsFunc(s.server.names, isPrivate) {
+			last(sc.own["server_name"]).judge(Differs, "only its public names are served over TLS, as no others can get a certificate")
+		}
 	case len(chains) == 0 || len(chains) != len(keys):
 		s.server.source.judge(Unsupported, "it serves TLS without an ssl_certificate and its key; import the nginx.conf that has them")
 		content = append(keyed("cert", `"cert.pem"`), keyed("key", `"key.pem"`)...)
@@ -197,13 +209,11 @@ func (s *site) locationRoutes() (routes []*route) {
 	locations := s.root.flatten()
 	s.hasRegexes = slices.ContainsFunc(locations, func(l *location) bool { return l.kind == regexKind })
 	for _, l := range locations {
-		if l.kind == namedKind {
+		if l.kind == namedKind || s.exhausted() {
 			continue
 		}
-		if redirect := s.slashRedirect(l); redirect != nil {
-			routes = append(routes, redirect)
-		}
-		routes = append(routes, s.convertLocation(l)...)
+		own := s.convertLocation(l)
+		routes = append(append(routes, slashRedirect(l, own[len(own)-1])...), own...)
 	}
 	for _, l := range locations {
 		switch d := last(l.scope.own["internal"]); {
@@ -229,7 +239,7 @@ func (s *site) serverRewrites() (rewrites []rewrite, answers []*route) {
 			w.conditions = br.and(w.conditions)
 			rewrites = append(rewrites, w)
 		}
-		if br.answer == nil {
+		if br.answer == nil || s.exhausted() {
 			continue
 		}
 		w := rewrite{conditions: br.conditions}
@@ -267,7 +277,6 @@ func (s *site) addNamedRoutes(routes []*route) []*route {
 	}
 	for _, l := range s.root.inner {
 		if l.kind == namedKind && named[l.path] == nil && !s.served[l] {
-			l.source.verdict = unjudged
 			l.source.judgeAll(Unnecessary, "no route leads to it")
 		}
 	}

@@ -40,8 +40,6 @@ var (
 
 const (
 	maxTemplateLength = 64 << 10
-	// maxAssigned bounds the variables that are in force at once.
-	maxAssigned = 1000
 	// overwrittenGroup stands for a value that is out of a template's reach.
 	overwrittenGroup = "\x00\x00"
 )
@@ -109,11 +107,14 @@ func (v variables) resolve(name string) (string, error) {
 
 // with returns the variables after an assignment.
 func (v variables) with(name, value string) variables {
+	v = v.copied()
+	v.assigned[strings.ToLower(name)] = value
+	return v
+}
+
+func (v variables) copied() variables {
 	assigned := make(map[string]string, len(v.assigned)+1)
 	maps.Copy(assigned, v.assigned)
-	if len(assigned) < maxAssigned {
-		assigned[strings.ToLower(name)] = value
-	}
 	v.assigned = assigned
 	v.work += len(assigned)
 	return v
@@ -124,17 +125,18 @@ func (v variables) matching(pattern *regexp.Regexp) variables {
 	if pattern == nil || pattern.NumSubexp() == 0 {
 		return v
 	}
+	v = v.copied()
 	for name, value := range v.assigned {
 		if numberedGroup.MatchString(value) {
-			v = v.with(name, overwrittenGroup)
+			v.assigned[name] = overwrittenGroup
 		}
 	}
 	v.groups = pattern.NumSubexp()
 	for i, name := range pattern.SubexpNames() {
 		if template.Builtin(name) {
-			v = v.with(name, "{"+strconv.Itoa(i)+"}")
+			v.assigned[name] = "{" + strconv.Itoa(i) + "}"
 		} else if name != "" {
-			v = v.with(name, "{"+name+"}")
+			v.assigned[strings.ToLower(name)] = "{" + name + "}"
 		}
 	}
 	return v
