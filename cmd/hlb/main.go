@@ -54,6 +54,8 @@ type grammar struct {
 	Revive reviveCommand `cmd:"" group:"Deploy" help:"Keep restarting nodes that fail their liveness probe."`
 
 	Check      checkCommand      `cmd:"" group:"Set up" help:"Validate a configuration file."`
+	Explain    explainCommand    `cmd:"" group:"Set up" help:"Show which site, route and pool a request would reach, and why."`
+	Import     importCommand     `cmd:"" group:"Set up" help:"Convert the configuration of another server."`
 	Completion completionCommand `cmd:"" group:"Set up" help:"Print the completion script for a shell."`
 	Manual     manualCommand     `cmd:"" group:"Set up" help:"Print the manual page, in roff."`
 	Version    versionCommand    `cmd:"" group:"Set up" help:"Print the version."`

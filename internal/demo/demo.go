@@ -165,7 +165,7 @@ func (d *demo) play(ctx context.Context, status *api.Status) error {
 	d.interact(ctx, control, p, typing)
 	screen.Line()
 	screen.Line(console.Strong.Of(d.visitors.score()+". "), console.Plain.Of("Next, with your own instances:"))
-	screen.Line(console.Notice.Format("  %s run --listen :8080 --to :4001 --to :4002 --ready /health", d.Program))
+	screen.Line(console.Notice.Format("  %s run --listen :8080 --to 127.0.0.1:4001 --to 127.0.0.1:4002 --ready /health", d.Program))
 	return nil
 }
 
