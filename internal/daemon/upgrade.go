@@ -71,6 +71,10 @@ func (d *daemon) Upgrade(context.Context) (*api.UpgradeResult, error) {
 		return nil, api.Errorf(api.UpgradeFailed, "%s: %v", failed, err)
 	}
 	d.systemd.mainProcess(successor.PID)
+	if d.stopping.Err() != nil {
+		// The order to stop came too late to prevent the upgrade, and was meant for the service.
+		_ = syscall.Kill(successor.PID, syscall.SIGTERM)
+	}
 	d.stopServing(api.Errorf(api.Superseded, "an upgrade has replaced this process; call again"))
 	d.closeSocketsLocked(api.ListenHTTP, api.ListenHTTPS, api.ListenQUIC, api.ListenAdmin)
 	d.vacateLocked(false)
