@@ -1,12 +1,13 @@
 package static
 
 import (
+	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,10 +15,13 @@ import (
 
 // Bounds on the cache.
 const (
-	MaxCachedFile = 64 << 10
+	MaxCachedFile = 16 << 10
 	MaxCacheSize  = 32 << 20
+	MaxOpenFiles  = 128
 
 	entryOverhead = 256
+	// keptOpen is short, since an open file keeps its space after it is deleted.
+	keptOpen = 2 * time.Second
 	// settled is the age from which a file's timestamps can be trusted to show
 	// its next change, on file systems that count them in ticks or seconds.
 	settled = 2 * time.Second
@@ -40,21 +44,64 @@ func identify(name string) (id identity, mode uint32, err error) {
 	return identityOf(&stat), uint32(stat.Mode) & unix.S_IFMT, err //nolint:unconvert // Mode is narrower on macOS
 }
 
-// entry is what is known of one version of a file. It never changes.
+// entry is what is known of one version of a file, and its content: in memory,
+// or behind a handle that the last holder closes.
 type entry struct {
 	identity
 	etag, lastModified []byte
-	content            []byte // nil for a large file
+	content            []byte
+	handle             *os.File
+	holders            atomic.Int32
 }
 
-func (e *entry) inMemory() bool { return e.content != nil }
+func (e *entry) hold() {
+	if e.handle != nil {
+		e.holders.Add(1)
+	}
+}
 
-// Cache keeps small files in memory. It is never stale, as an entry is found by
-// the identity that the file has at the time of the request. The zero value is empty.
+func (e *entry) release() {
+	if e.handle != nil && e.holders.Add(-1) == 0 {
+		e.handle.Close()
+	}
+}
+
+// newEntry takes over a handle. The caller holds the entry.
+func newEntry(handle *os.File) (*entry, error) {
+	e := &entry{handle: handle}
+	e.hold()
+	var stat unix.Stat_t
+	err := unix.Fstat(int(handle.Fd()), &stat)
+	if err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		err = unix.ENOENT // it was replaced a moment ago
+	}
+	if e.identity = identityOf(&stat); err == nil && e.size <= MaxCachedFile {
+		e.content = make([]byte, e.size)
+		var n int
+		if n, err = handle.ReadAt(e.content, 0); errors.Is(err, io.EOF) {
+			e.content, e.size, err = e.content[:n], int64(n), nil // it is being rewritten
+		}
+	}
+	if err != nil || e.content != nil {
+		e.release()
+		e.handle = nil
+	}
+	if err != nil {
+		return nil, classify(err)
+	}
+	// This is nginx's form, so what browsers have cached stays valid after a move.
+	e.etag = fmt.Appendf(nil, `"%x-%x"`, e.modified.Sec, e.size)
+	e.lastModified = time.Unix(e.modified.Unix()).UTC().AppendFormat(nil, http.TimeFormat)
+	return e, nil
+}
+
+// Cache keeps small files in memory, and large ones open for a moment. It is
+// never stale, as an entry is found by the identity that the file has at the
+// time of the request. The zero value is empty, and a Cache needs no closing.
 type Cache struct {
-	mu      sync.RWMutex
-	entries map[cacheKey]*entry
-	size    int
+	mu          sync.RWMutex
+	small, open map[cacheKey]*entry
+	size        int // of small
 }
 
 // cacheKey holds the root, or a link could reach what another root has cached.
@@ -63,63 +110,55 @@ type cacheKey struct {
 	identity
 }
 
-func (c *Cache) get(root string, id identity) *entry {
+// get returns nil, or an entry that the caller holds.
+func (c *Cache) get(key cacheKey) *entry {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.entries[cacheKey{root, id}]
+	if key.size <= MaxCachedFile {
+		return c.small[key]
+	}
+	e := c.open[key]
+	if e != nil {
+		e.hold()
+	}
+	return e
 }
 
-// load describes an open file, with known if that is still true of it.
-func (c *Cache) load(root string, handle *os.File, known *entry) (*entry, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(int(handle.Fd()), &stat); err != nil {
-		return nil, classify(err)
-	}
-	id := identityOf(&stat)
-	switch {
-	case stat.Mode&unix.S_IFMT == unix.S_IFDIR:
-		return nil, ErrIsFolder
-	case stat.Mode&unix.S_IFMT != unix.S_IFREG:
-		return nil, fs.ErrNotExist
-	case known != nil && known.identity == id:
-		return known, nil
-	}
-	e := &entry{
-		identity: id,
-		// This is nginx's form, so what browsers have cached stays valid after a move.
-		etag:         fmt.Appendf(nil, `"%x-%x"`, id.modified.Sec, id.size),
-		lastModified: time.Unix(id.modified.Unix()).UTC().AppendFormat(nil, http.TimeFormat),
-	}
-	if time.Since(time.Unix(id.changed.Unix())) < settled {
-		return e, nil
-	}
-	if id.size <= MaxCachedFile {
-		e.content = make([]byte, id.size)
-		if _, err := io.ReadFull(handle, e.content); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", handle.Name(), err)
-		}
-	}
-	c.put(cacheKey{root, id}, e)
-	return e, nil
-}
-
-// put makes room by dropping entries at random, which costs hits nothing.
-func (c *Cache) put(key cacheKey, e *entry) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.entries == nil {
-		c.entries = map[cacheKey]*entry{}
-	}
-	if c.entries[key] != nil {
+func (c *Cache) put(root string, e *entry) {
+	if time.Since(time.Unix(e.changed.Unix())) < settled {
 		return
 	}
-	c.size += entryOverhead + len(e.content)
-	for key, old := range c.entries {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.small == nil {
+		c.small, c.open = map[cacheKey]*entry{}, map[cacheKey]*entry{}
+	}
+	switch key := (cacheKey{root, e.identity}); {
+	case e.handle == nil && c.small[key] == nil:
+		c.makeRoomLocked(entryOverhead + len(e.content))
+		c.small[key] = e
+	case e.handle != nil && c.open[key] == nil && len(c.open) < MaxOpenFiles:
+		e.hold()
+		c.open[key] = e
+		time.AfterFunc(keptOpen, func() { c.expire(key) })
+	}
+}
+
+// makeRoomLocked drops entries at random, which costs hits nothing.
+func (c *Cache) makeRoomLocked(size int) {
+	c.size += size
+	for key, old := range c.small {
 		if c.size <= MaxCacheSize {
 			break
 		}
-		delete(c.entries, key)
+		delete(c.small, key)
 		c.size -= entryOverhead + len(old.content)
 	}
-	c.entries[key] = e
+}
+
+func (c *Cache) expire(key cacheKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open[key].release()
+	delete(c.open, key)
 }

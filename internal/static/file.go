@@ -18,7 +18,6 @@ type File struct {
 	Index string
 
 	*entry
-	handle      *os.File // nil if the content is in memory
 	name        []byte
 	contentType []byte
 	encoding    *message.Field
@@ -40,10 +39,10 @@ var (
 
 // Close releases the file.
 func (f *File) Close() {
-	if f.handle != nil {
-		f.handle.Close()
+	if f.entry != nil {
+		f.release()
+		f.entry = nil
 	}
-	f.entry, f.handle = nil, nil
 }
 
 // Whole returns the head of an answer that has all of the file, whatever was
@@ -153,7 +152,7 @@ func (f *File) Send(out Writer) error {
 var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 func (f *File) sendSpan(out Writer, s span) error {
-	if f.inMemory() {
+	if f.handle == nil {
 		return out.Write(f.content[s.start : s.start+s.length])
 	}
 	if sender, ok := out.(FileSender); ok {

@@ -54,11 +54,15 @@ func (f *Folder) Open(file *File, path []byte, request message.Header) error {
 			return err
 		}
 	}
-	file.name = file.name[:folder]
-	if err := f.open(file); !errors.Is(err, ErrIsFolder) {
-		file.Close()
+	if _, mode, err := identify(string(file.name[:folder])); err != nil || mode != syscall.S_IFDIR {
 		return fs.ErrNotExist
 	}
+	// Even that a folder exists is not to be told of one outside the root.
+	handle, err := f.openInRoot(string(path))
+	if err != nil {
+		return err
+	}
+	handle.Close()
 	return ErrNoIndex
 }
 
@@ -104,29 +108,29 @@ func (f *Folder) openFile(file *File, request message.Header) error {
 
 // open fills in the file called file.name. A plain stat comes first because it
 // settles the two commonest cases in one system call: there is no such file,
-// or it is the very one that was read through the root before.
+// or it is the very one that was opened through the root before.
 func (f *Folder) open(file *File) error {
 	name := string(file.name)
 	id, mode, err := identify(name)
 	switch {
 	case err != nil:
 		return classify(err)
-	case mode != syscall.S_IFREG && mode != syscall.S_IFDIR:
+	case mode == syscall.S_IFDIR:
+		return ErrIsFolder
+	case mode != syscall.S_IFREG:
 		return fs.ErrNotExist
 	}
-	if file.entry = f.Cache.get(f.Root, id); file.entry != nil && file.entry.inMemory() {
+	if file.entry = f.Cache.get(cacheKey{f.Root, id}); file.entry != nil {
 		return nil
 	}
 	handle, err := f.openInRoot(name[len(f.Root):])
 	if err != nil {
 		return err
 	}
-	if file.entry, err = f.Cache.load(f.Root, handle, file.entry); err != nil || file.entry.inMemory() {
-		handle.Close()
-		return err
+	if file.entry, err = newEntry(handle); err == nil {
+		f.Cache.put(f.Root, file.entry)
 	}
-	file.handle = handle
-	return nil
+	return err
 }
 
 func (f *Folder) openInRoot(path string) (*os.File, error) {

@@ -73,7 +73,7 @@ func TestTheCacheIsNeverStale(t *testing.T) {
 			}
 		}
 		expect("one")
-		if len(f.Cache.entries) != 1 {
+		if len(f.Cache.small) != 1 {
 			t.Error("the file was not cached")
 		}
 		check(t, errors.Join(os.Remove(dir+"/current"), os.Symlink(dir+"/v2", dir+"/current")))
@@ -87,13 +87,33 @@ func TestTheCacheIsNeverStale(t *testing.T) {
 	})
 }
 
+func TestALargeFileStaysOpenOnlyWhileItIsWanted(t *testing.T) {
+	f, content := &Folder{Root: t.TempDir(), Cache: new(Cache)}, strings.Repeat("x", MaxCachedFile+1)
+	write(t, f.Root+"/a", content)
+	anHourLater(t, func(t *testing.T) {
+		var first, second File
+		check(t, errors.Join(f.Open(&first, []byte("/a"), nil), f.Open(&second, []byte("/a"), nil)))
+		handle := first.handle
+		first.Close()
+		time.Sleep(2 * keptOpen)
+		var out recorder
+		second.Whole(http.StatusOK)
+		if err := second.Send(&out); err != nil || second.handle != handle || string(out.body) != content {
+			t.Errorf("a slow reader got %d bytes: %v", len(out.body), err)
+		}
+		if second.Close(); !errors.Is(handle.Close(), os.ErrClosed) {
+			t.Error("the file is still open")
+		}
+	})
+}
+
 func TestTheCacheIsBounded(t *testing.T) {
 	var c Cache
 	content := make([]byte, MaxCachedFile)
 	for i := range uint64(2 * MaxCacheSize / MaxCachedFile) {
-		c.put(cacheKey{identity: identity{inode: i}}, &entry{content: content})
+		c.put("", &entry{identity: identity{inode: i}, content: content})
 	}
-	if held := len(c.entries) * MaxCachedFile; held > MaxCacheSize || held < MaxCacheSize/2 {
+	if held := len(c.small) * MaxCachedFile; held > MaxCacheSize || held < MaxCacheSize/2 {
 		t.Errorf("the cache holds %d bytes", held)
 	}
 }
