@@ -48,7 +48,7 @@ func TestExpensiveRequestsStarveNoNode(t *testing.T) {
 					*latency = 800 * ms
 				}
 			}})
-			r.expectShares(got, 0.25, 1.0/3, 1.0/3, 1.0/3)
+			r.expectShares(got, 0.2, 1.0/3, 1.0/3, 1.0/3)
 		})
 	}
 }

@@ -77,7 +77,7 @@ func (l *Lease) Observe(o Outcome, latency time.Duration, now time.Time) {
 	defer p.mu.Unlock()
 	l.unload()
 	if o == Answered {
-		n.answered(latency, &p.typical, now)
+		n.answered(latency, &p.usual, now)
 	} else {
 		n.counts.Failures++
 	}

@@ -11,9 +11,11 @@ const (
 	latencyFloor = 5 * time.Millisecond
 	// An answer is slow if it took over 1.5 times what is typical of the pool.
 	slowMargin logLatency = 0.585
-	// Slow answers in a row beyond the first few each halve the node's share.
-	freeSlowAnswers = 2
-	maxHalvings     = 6
+	// A run of slow answers is weighed by how unlikely it is, in bits. Each bit
+	// beyond freeBits halves the node's share.
+	minSlowRate = 1.0 / 8
+	freeBits    = 7
+	maxHalvings = 7
 
 	maxDistrust = 16
 	trialShare  = 0.25
@@ -41,6 +43,14 @@ func (l *logLatency) follow(sample, pace logLatency) {
 		pace = 1
 	}
 	*l += (sample - *l) * pace
+}
+
+// norm is how a pool's answers usually go.
+type norm struct {
+	latency logLatency
+	// slowRate is how often a slow answer follows a quick one on the same node:
+	// it tells of the mix of requests, and a slow node adds to it only once.
+	slowRate float64
 }
 
 // load is what live traffic says of how much more a node should get.
@@ -72,22 +82,28 @@ func (l *load) begin(now time.Time) {
 // answered takes in a latency. It takes a run of slow answers to lose traffic,
 // and one quick answer to win it back: a node must not be starved for having
 // drawn an expensive request.
-func (l *load) answered(took time.Duration, typical *logLatency, now time.Time) {
+func (l *load) answered(took time.Duration, usual *norm, now time.Time) {
 	sample, began := toLogLatency(took), now.Add(-took)
 	l.silentSince, l.lastAnswer = now, now
 	l.latency.follow(sample, 1.0/4)
-	typical.follow(sample, 1.0/16)
-	if sample < *typical+slowMargin {
+	usual.latency.follow(sample, 1.0/16)
+	const pace = 1.0 / 32
+	if l.slowAnswers == 0 {
+		usual.slowRate -= usual.slowRate * pace
+	}
+	if sample < usual.latency+slowMargin {
 		l.slowAnswers, l.slowness, l.lastQuick = 0, 1, began
 		return
 	}
-	if began.Before(l.lastQuick) {
-		return
+	if l.slowAnswers == 0 {
+		usual.slowRate += pace
 	}
-	l.slowAnswers++
+	if began.After(l.lastQuick) {
+		l.slowAnswers++
+	}
+	bits := -float64(l.slowAnswers) * math.Log2(max(usual.slowRate, minSlowRate))
 	// At most, the share falls with the square of how much slower the node is.
-	halvings := min(float64(l.slowAnswers-freeSlowAnswers), 2*float64(l.latency-*typical), maxHalvings)
-	l.slowness = math.Exp2(halvings)
+	l.slowness = math.Exp2(min(bits-freeBits, 2*float64(l.latency-usual.latency), maxHalvings))
 }
 
 // distrustFor sends the requests that follow a suspicious failure to the peers.
@@ -121,9 +137,9 @@ func (n *Node) share(now time.Time) float64 {
 // burden is the node's unanswered requests, which count for more while it is
 // silent for longer than answers usually take.
 func (n *Node) burden(now time.Time) float64 {
-	if n.unanswered == 0 || n.pool.typical == 0 {
+	if n.unanswered == 0 || n.pool.usual.latency == 0 {
 		return float64(n.unanswered)
 	}
-	overdue := float64(now.Sub(n.silentSince)) / n.pool.typical.nanoseconds()
+	overdue := float64(now.Sub(n.silentSince)) / n.pool.usual.latency.nanoseconds()
 	return float64(n.unanswered) * min(max(overdue, 1), maxSilence)
 }

@@ -49,7 +49,7 @@ type Pool struct {
 	rankSince time.Time
 	slots     slots
 	traffic   checker.Traffic
-	typical   logLatency
+	usual     norm
 
 	hold  hold
 	queue queue
