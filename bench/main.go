@@ -10,12 +10,16 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/hlb/hlb/bench/drills"
 	"github.com/hlb/hlb/bench/speed"
 )
 
 // commands each have a method Run(context.Context) error.
 type commands struct {
 	Speed speed.Command `cmd:"" help:"Measure CPU, throughput, latency and memory beside other proxies."`
+
+	Drills        drills.Command  `cmd:"" help:"Make instances fail behind hlb and other proxies, and count what clients lose."`
+	DrillInstance drills.Instance `cmd:"" hidden:""`
 }
 
 func main() {
