@@ -62,7 +62,7 @@ func decodeRoot(b *block) {
 			c.Proxy.Clients.HTTPSPort = 443
 		}
 	}
-	if len(b.blocks) == 0 && !b.incomplete && len(b.problems) == 0 {
+	if len(b.blocks)+len(b.attributes) == 0 && !b.incomplete {
 		b.fail("", "the file configures nothing", "the smallest useful file has one pool block and one site block")
 	}
 	for name, at := range b.pools {

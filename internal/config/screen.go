@@ -28,43 +28,61 @@ func (l *loader) screen(name string, text []byte) bool {
 	maskSecrets(l.files[name].shown)
 	// The parser repeats whatever the lexer complains of.
 	tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos)
-	depth, parts, sound := 0, 0, true
-	for i := 0; i < len(tokens); i++ {
+	var open brackets
+	parts, sound := 0, true
+	for i := 0; i < len(tokens) && len(l.problems) < maxProblems; i++ {
 		token := tokens[i]
+		err := open.track(token)
 		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp:
-			depth++
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
-			depth = max(0, depth-1)
 		case hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc:
 			parts = 0
 		case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:
-			parts++
+			if parts++; parts > maxStringParts {
+				err = mistake{fmt.Sprintf("the string has more than %d lines or parts", maxStringParts), `read it with file("PATH")`}
+			}
 		case hclsyntax.TokenEqual:
 			i += l.unquoted(tokens[i+1:], text)
 		case hclsyntax.TokenTemplateControl:
-			l.report(token.Range, mistake{"%{ starts a directive in HCL", "write %%{ for the characters themselves"})
-			return false
-		default:
-			if slices.Contains(operators, token.Type) {
-				l.report(token.Range, mistake{"unexpected " + string(token.Bytes), "put the value in double quotes; hlb computes no expressions"})
-				sound = false
-				// One report a line is enough.
-				for i+1 < len(tokens) && tokens[i+1].Range.Start.Line == token.Range.Start.Line {
-					i++
-				}
-			}
+			err = mistake{"%{ starts a directive in HCL", "write %%{ for the characters themselves"}
+		case hclsyntax.TokenQuotedNewline:
+			err = mistake{"the string does not end on its line", `add the closing "`}
 		}
-		switch {
-		case depth > MaxDepth:
-			l.report(token.Range, mistake{fmt.Sprintf("brackets nest more than %d deep", MaxDepth), "look for ones that are not closed"})
+		if err != nil {
+			l.report(token.Range, err)
 			return false
-		case parts > maxStringParts:
-			l.report(token.Range, mistake{fmt.Sprintf("the string has more than %d lines or parts", maxStringParts), `read it with file("PATH")`})
-			return false
+		}
+		if slices.Contains(operators, token.Type) {
+			l.report(token.Range, mistake{"unexpected " + string(token.Bytes), "put the value in double quotes; hlb computes no expressions"})
+			sound = false
 		}
 	}
-	return sound
+	return sound && len(l.problems) < maxProblems
+}
+
+// brackets holds the ones that are open.
+type brackets []hclsyntax.Token
+
+var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
+	hclsyntax.TokenOBrace: hclsyntax.TokenCBrace, hclsyntax.TokenOBrack: hclsyntax.TokenCBrack,
+	hclsyntax.TokenOParen: hclsyntax.TokenCParen, hclsyntax.TokenTemplateInterp: hclsyntax.TokenTemplateSeqEnd,
+}
+
+func (open *brackets) track(token hclsyntax.Token) error {
+	switch token.Type {
+	case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp:
+		if *open = append(*open, token); len(*open) > MaxDepth {
+			return mistake{fmt.Sprintf("brackets nest more than %d deep", MaxDepth), "look for ones that are not closed"}
+		}
+	case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+		if len(*open) == 0 {
+			return mistake{fmt.Sprintf("this %s closes nothing", token.Bytes), "remove it"}
+		}
+		last := (*open)[len(*open)-1]
+		if *open = (*open)[:len(*open)-1]; closers[last.Type] != token.Type {
+			return mistake{fmt.Sprintf("this %s closes the %s of line %d", token.Bytes, last.Bytes, last.Range.Start.Line), "close that one first"}
+		}
+	}
+	return nil
 }
 
 var operators = []hclsyntax.TokenType{

@@ -85,8 +85,6 @@ func syntaxMistake(d *hcl.Diagnostic) mistake {
 		return mistake{"unknown escape sequence", `double each backslash, as in "\\.png$"`}
 	case "Invalid single-argument block definition":
 		return mistake{"a block on one line holds only one key", "put each key, and the closing brace, on a line of its own"}
-	case "Invalid multi-line string", "Unterminated template string":
-		return mistake{"the string does not end on its line", `add the closing "`}
 	}
 	return mistake{strings.ToLower(d.Summary), d.Detail}
 }
