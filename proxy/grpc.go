@@ -28,7 +28,7 @@ func isGRPC(r *message.Request) bool {
 }
 
 // failGRPC ends a gRPC call with the status that a fault amounts to, and reports
-// whether it did. The log and the metrics keep the HTTP status.
+// whether that is a whole answer. The log and the metrics keep the HTTP status.
 func (x *exchange) failGRPC(f *fault) bool {
 	// Any answer but a gRPC one would look complete if it were ended.
 	if !isGRPC(x.request) || f == faultClientLeft || x.answering && (!x.streaming || x.events.open) {
@@ -36,8 +36,10 @@ func (x *exchange) failGRPC(f *fault) bool {
 	}
 	status := message.Header{message.TextField("Grpc-Status", grpcCode(f.status)), message.TextField("Grpc-Message", f.detail)}
 	if x.answering {
-		x.entry.Reason = f.reason
-		return x.stream.End(status) == nil
+		if stream, ok := x.stream.(interface{ AbortWith(message.Header) }); ok {
+			stream.AbortWith(status)
+		}
+		return false
 	}
 	head := x.ownHead(http.StatusOK, f.reason)
 	head.Header = append(append(head.Header, fieldGRPC), status...)

@@ -116,7 +116,26 @@ func (s *stream) Head(r *message.Response) error {
 	return s.err()
 }
 
-func (s *stream) Abort() { s.Cut() }
+func (s *stream) Abort() {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.resetLocked()
+}
+
+// AbortWith is Abort for a protocol, such as gRPC, in which a trailer tells that
+// an answer is incomplete. It works after Cut, and does not wait.
+func (s *stream) AbortWith(trailer message.Header) {
+	c := s.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.answered && !s.ended && c.streamLocked(s.id) != nil {
+		c.output.addBlock(s.id, appendFields(nil, trailer), true)
+		c.flushLocked()
+		s.ended = true
+		s.closeIfDoneLocked()
+	}
+	s.resetLocked()
+}
 
 func (s *stream) Watch(w message.Watcher) {
 	s.conn.mu.Lock()

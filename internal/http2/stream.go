@@ -107,6 +107,7 @@ func (s *stream) resetLocked() {
 	if s.conn.streamLocked(s.id) != nil {
 		s.conn.writeResetLocked(s.id, code, s.body.ended)
 	}
+	s.conn.forgetLocked(s)
 	s.body.stop(errReset)
 	s.failLocked()
 }
@@ -114,6 +115,7 @@ func (s *stream) resetLocked() {
 // loseLocked ends the stream because of something that the peer did. What a
 // node has sent can still be read, since it may be a whole answer.
 func (s *stream) loseLocked() {
+	s.conn.forgetLocked(s)
 	s.failLocked()
 	if s.conn.node == nil {
 		s.body.stop(errReset)
@@ -124,7 +126,6 @@ func (s *stream) loseLocked() {
 
 func (s *stream) failLocked() {
 	s.reset.Store(true)
-	s.conn.forgetLocked(s)
 	s.receiving.wake()
 	s.sending.wake()
 }
@@ -141,10 +142,12 @@ func (s *stream) SetTimeout(d time.Duration) { s.timeout.Store(int64(d)) }
 
 func (s *stream) patience() time.Duration { return time.Duration(s.timeout.Load()) }
 
+// Cut leaves it to the stream's owner to tell the peer, and say why.
 func (s *stream) Cut() {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	s.resetLocked()
+	s.body.stop(errReset)
+	s.failLocked()
 }
 
 // waiter is where one direction of a stream waits. Most streams never do, and

@@ -49,6 +49,9 @@ type stream struct {
 // request converts the head, and says why it cannot be served, if so. quic-go
 // has checked the fields, but is more lenient about the target and the host.
 func (s *stream) request() (*message.Request, error) {
+	for name := range s.r.Trailer { // The library has taken the announcement out.
+		s.r.Header.Add("Trailer", name)
+	}
 	r := &message.Request{Method: []byte(s.r.Method), Version: message.HTTP3, Header: message.FromStd(s.r.Header)}
 	target, host := []byte(s.r.RequestURI), []byte(s.r.Host)
 	switch {
