@@ -18,8 +18,6 @@ import (
 type connection struct {
 	client
 	conn *sock.Conn
-	// served counts its HTTP/1 requests.
-	served int
 }
 
 // retire has nothing to send: HTTP/1 says so on its next answer.

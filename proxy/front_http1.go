@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	// An idle connection gives up its goroutine after parkAfter. Most of those
-	// that go idle do so after one request, and their stacks are the largest,
-	// having done the handshake.
 	parkAfter    = 2 * time.Second
 	parkNewAfter = 20 * time.Millisecond
 
@@ -35,33 +32,64 @@ const (
 	tunnelled
 )
 
-// serveHTTP1 serves requests until the connection ends or is parked.
-func (c *connection) serveHTTP1() {
-	for {
-		patience := parkAfter
-		if c.served <= 1 {
-			patience = parkNewAfter
-		}
-		_, err := c.conn.Peek(patience)
-		switch {
-		case err == nil:
-		case errors.Is(err, sock.ErrInterrupted): // meant for a body that has ended since
-			continue
+// http1Front serves a connection's requests, one after another.
+type http1Front struct {
+	*connection
+	served int
+	// begun is a request whose head, or more, is still to be waited for.
+	begun *http1Stream
+	then  sequel
+}
+
+func (c *connection) serveHTTP1() { (&http1Front{connection: c}).run() }
+
+// run returns when the connection has ended or is parked.
+func (c *http1Front) run() {
+	for c.then == keepOpen {
+		switch err := c.conn.Each(c); {
+		case c.begun != nil:
+			s := c.begun
+			c.begun = nil
+			c.awaitHead(s)
+			c.serveRequest(s)
+		case err == nil, errors.Is(err, sock.ErrInterrupted): // meant for a body that has ended since
 		case errors.Is(err, os.ErrDeadlineExceeded) && c.park():
 			return
 		default:
-			c.close()
-			return
-		}
-		if then := c.serveRequest(); then != keepOpen {
-			c.finish(then)
-			return
+			c.then = closeNow
 		}
 	}
+	c.finish()
+}
+
+// Consume implements sock.Consumer. It serves a request that has arrived whole,
+// and leaves any other to run.
+func (c *http1Front) Consume(input []byte) bool {
+	s := newHTTP1Stream(c.connection)
+	s.feedHead(input)
+	length := s.head.Request.Length
+	if !s.headDone || s.head.Chunked || length > int64(c.conn.Buffered()) || s.head.WebSocket() {
+		c.begun = s
+		return false
+	}
+	c.serveRequest(s)
+	return c.then == keepOpen
+}
+
+// Patience implements sock.Consumer.
+func (c *http1Front) Patience() time.Duration { return parkPatience(c.served) }
+
+// parkPatience is how long a connection stays idle before it gives up its
+// goroutine. Most that go idle do so after their first use.
+func parkPatience(uses int) time.Duration {
+	if uses <= 1 {
+		return parkNewAfter
+	}
+	return parkAfter
 }
 
 // park reports false if the connection has been idle for too long.
-func (c *connection) park() bool {
+func (c *http1Front) park() bool {
 	clients := &c.server.table.Load().clients
 	limit := clients.IdleTimeout
 	if c.served == 0 {
@@ -69,54 +97,45 @@ func (c *connection) park() bool {
 	}
 	left := limit - c.idleFor(time.Now())
 	if left > 0 {
-		c.conn.Park(left, c.resumeHTTP1)
+		c.conn.Park(left, c.resume)
 	}
 	return left > 0
 }
 
-func (c *connection) resumeHTTP1() {
+func (c *http1Front) resume() {
 	defer c.server.contain(c.close)
-	c.serveHTTP1()
+	c.run()
 }
 
-func (c *connection) serveRequest() sequel {
+// awaitHead allows HeadTimeout for the whole head, so dripping it gains nothing.
+func (c *http1Front) awaitHead(s *http1Stream) {
+	if s.headDone || s.headErr != nil {
+		return
+	}
+	began, limit := time.Now(), c.server.table.Load().clients.HeadTimeout
+	c.touch(began)
+	for !s.headDone && s.headErr == nil {
+		left := limit - time.Since(began)
+		if left <= 0 {
+			s.headErr = os.ErrDeadlineExceeded
+		} else if input, err := c.conn.Peek(left); err == nil {
+			s.feedHead(input)
+		} else if !paused(err) {
+			s.headErr = err
+		}
+	}
+}
+
+func (c *http1Front) serveRequest(s *http1Stream) {
 	c.served++
-	s := newHTTP1Stream(c)
-	if err := c.readHead(&s.head); err == nil {
+	if s.headDone {
 		s.begin()
 		c.serve(&s.head.Request, s)
-	} else if fault := headFault(err); fault != nil {
+	} else if fault := headFault(s.headErr); fault != nil {
 		s.then = closeLingering
 		c.refuse(&s.head.Request, s, fault)
-	} else {
-		s.then = closeNow
 	}
-	return s.end()
-}
-
-// readHead allows HeadTimeout for the whole head, so dripping it gains nothing.
-func (c *connection) readHead(head *http1.RequestReader) error {
-	var deadline time.Time
-	for patience := parkAfter; ; {
-		input, err := c.conn.Peek(patience)
-		if err != nil && !errors.Is(err, sock.ErrInterrupted) {
-			return err
-		}
-		n, done, err := head.Feed(input)
-		c.conn.Discard(n)
-		c.conn.Release()
-		if done || err != nil {
-			return err
-		}
-		now := time.Now()
-		if deadline.IsZero() {
-			deadline = now.Add(c.server.table.Load().clients.HeadTimeout)
-			c.touch(now)
-		}
-		if patience = deadline.Sub(now); patience <= 0 {
-			return os.ErrDeadlineExceeded
-		}
-	}
+	c.then = s.end()
 }
 
 // headFault returns the answer to a head that could not be read, or nil if
@@ -141,8 +160,8 @@ func headFault(err error) *fault {
 	return &fault{syntax.Status, reason, "The request is not valid: " + syntax.Error() + "."}
 }
 
-func (c *connection) finish(then sequel) {
-	switch then {
+func (c *http1Front) finish() {
+	switch c.then {
 	case tunnelled:
 		return
 	case closeWithReset:
@@ -154,7 +173,7 @@ func (c *connection) finish(then sequel) {
 	c.close()
 }
 
-func (c *connection) linger() {
+func (c *http1Front) linger() {
 	if c.conn.CloseWrite() != nil {
 		return
 	}

@@ -25,6 +25,9 @@ type http1Stream struct {
 type http1Progress struct {
 	c       *connection
 	timeout time.Duration
+
+	headDone bool
+	headErr  error
 	// These two are shared with the goroutine that reads the body.
 	bodyPending, bodyStopped atomic.Bool
 
@@ -56,6 +59,13 @@ func newHTTP1Stream(c *connection) *http1Stream {
 	s := http1Streams.Get().(*http1Stream)
 	s.c = c
 	return s
+}
+
+func (s *http1Stream) feedHead(input []byte) {
+	var n int
+	n, s.headDone, s.headErr = s.head.Feed(input)
+	s.c.conn.Discard(n)
+	s.c.conn.Release()
 }
 
 // begin is for once the head has been read.

@@ -19,6 +19,7 @@ import (
 	"github.com/hlb/hlb/drain"
 	"github.com/hlb/hlb/internal/http2"
 	"github.com/hlb/hlb/internal/sock"
+	"github.com/hlb/hlb/internal/workers"
 )
 
 // Server holds what outlasts a reload: the client connections and the keys of
@@ -72,7 +73,9 @@ func (s *Server) Install(t *Table) {
 // connections live on; Retire and Cut end them.
 func (s *Server) Serve(l net.Listener, secure bool) error {
 	acceptor, err := sock.NewAcceptor(l)
-	if err != nil {
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	port := acceptor.Port()
@@ -85,7 +88,7 @@ func (s *Server) Serve(l net.Listener, secure bool) error {
 			c.setPeer(peer)
 			s.makeRoom()
 			s.admit(&c.client)
-			go c.open()
+			workers.Go(workers.Func(c.open))
 		case errors.Is(err, net.ErrClosed):
 			return nil
 		case sock.OutOfResources(err):

@@ -62,8 +62,9 @@ func (x *exchange) openTunnel(response *message.Response) {
 	t.client.conn.SetWriteTimeout(sock.Forever)
 	t.node.SetWriteTimeout(sock.Forever)
 	t.open.Store(2)
-	t.client.conn.Park(sock.Forever, t.toNode)
-	t.node.Park(sock.Forever, t.toClient)
+	for _, d := range []*direction{{tunnel: t, from: t.client.conn, to: t.node}, {tunnel: t, from: t.node, to: t.client.conn}} {
+		d.from.Park(sock.Forever, d.run)
+	}
 }
 
 // Interrupt implements drain.Work.
@@ -83,30 +84,46 @@ func (t *tunnel) cut() {
 	t.node.Cut()
 }
 
-func (t *tunnel) toNode() { t.carry(t.client.conn, t.node, t.node.Send, t.toNode) }
+// direction carries a tunnel's bytes one way.
+type direction struct {
+	tunnel   *tunnel
+	from, to *sock.Conn
+	uses     int
+	err      error
+}
 
-func (t *tunnel) toClient() { t.carry(t.node, t.client.conn, t.passToClient, t.toClient) }
-
-// carry serves one direction until it ends or is parked. It passes nothing
-// when it is interrupted.
-func (t *tunnel) carry(from, to *sock.Conn, pass func([]byte) error, resume func()) {
-	defer t.client.server.contain(func() { t.endDirection(errors.ErrUnsupported, to) })
-	for patience := parkNewAfter; ; {
-		input, err := from.Peek(patience)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			from.Park(sock.Forever, resume)
+// run returns when the direction has ended or is parked.
+func (d *direction) run() {
+	defer d.tunnel.client.server.contain(func() { d.tunnel.endDirection(faultInternal, d.to) })
+	for d.err == nil {
+		switch err := d.from.Each(d); {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			d.from.Park(sock.Forever, d.run)
 			return
-		}
-		if err == nil || errors.Is(err, sock.ErrInterrupted) {
-			from.Discard(len(input))
-			err = pass(input)
-		}
-		if err != nil {
-			t.endDirection(err, to)
-			return
+		case errors.Is(err, sock.ErrInterrupted):
+			d.Consume(nil)
+		case err != nil:
+			d.err = err
 		}
 	}
+	d.tunnel.endDirection(d.err, d.to)
 }
+
+// Consume implements sock.Consumer.
+func (d *direction) Consume(input []byte) bool {
+	d.uses++
+	d.from.Discard(len(input))
+	if t := d.tunnel; d.from == t.node {
+		d.err = t.passToClient(input)
+		// The end of the stream follows a Close, and must not wait for a timeout.
+		return d.err == nil && !t.frames.Closed()
+	}
+	d.err = d.to.Send(input)
+	return d.err == nil
+}
+
+// Patience implements sock.Consumer.
+func (d *direction) Patience() time.Duration { return parkPatience(d.uses) }
 
 // passToClient ends a WebSocket that is to move with a Close frame between two
 // messages. The client's reply goes to the node, which thus closes in order too.

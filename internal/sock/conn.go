@@ -60,7 +60,7 @@ func New(socket Socket) (*Conn, error) {
 	}
 	c := &Conn{socket: socket, raw: raw}
 	// Bound once, since a method value allocates.
-	c.onReadable, c.onWritable = c.receive, c.transmit
+	c.onReadable, c.onWritable = c.readable, c.transmit
 	return c, nil
 }
 

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hlb/hlb/internal/workers"
 )
 
 // notice is a connection's entry with the lookout. It has one at a time.
@@ -87,11 +89,11 @@ func (c *Conn) noticeLocked(events uint32, f func(events uint32)) error {
 	return nil
 }
 
-// Park calls resume in a new goroutine once a Peek might return, or limit has
+// Park calls resume in another goroutine once a Peek might return, or limit has
 // passed. The caller must then stop reading.
 func (c *Conn) Park(limit time.Duration, resume func()) {
 	if c.Release(); c.Buffered() > 0 || len(c.input.data) > 0 {
-		go resume()
+		workers.Go(workers.Func(resume))
 		return
 	}
 	lookout.mu.Lock()
@@ -104,10 +106,10 @@ func (c *Conn) Park(limit time.Duration, resume func()) {
 		c.mu.Lock()
 		c.unpark = nil
 		c.mu.Unlock()
-		go resume()
+		workers.Go(workers.Func(resume))
 	})
 	if err != nil {
-		go resume()
+		workers.Go(workers.Func(resume))
 		return
 	}
 	key := c.notice.key

@@ -11,7 +11,7 @@ import (
 // notice is the goroutine that watches for a hangup.
 type notice struct{ stop, stopped chan struct{} }
 
-// Park calls resume in a new goroutine once a Peek might return, or limit has
+// Park calls resume in another goroutine once a Peek might return, or limit has
 // passed. The caller must then stop reading.
 func (c *Conn) Park(limit time.Duration, resume func()) {
 	go func() {

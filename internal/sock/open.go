@@ -11,12 +11,18 @@ import (
 type Acceptor struct{ listener *net.TCPListener }
 
 // NewAcceptor leaves the listener with its owner, who ends Accept by closing it.
+// Connections inherit TCP keep-alive from the listener, so its ListenConfig can
+// save the system calls that set it on each.
 func NewAcceptor(l net.Listener) (*Acceptor, error) {
 	listener, ok := l.(*net.TCPListener)
 	if !ok {
 		return nil, fmt.Errorf("%T is not a TCP listener", l)
 	}
-	return &Acceptor{listener}, nil
+	raw, err := listener.SyscallConn()
+	if err == nil {
+		err = raw.Control(keepAlive)
+	}
+	return &Acceptor{listener}, err
 }
 
 // Port returns the port that is listened on.

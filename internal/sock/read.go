@@ -18,6 +18,7 @@ type reader struct {
 	deadline time.Duration
 	// flushFirst has the next wait begin with a Flush.
 	flushFirst bool
+	consumer   Consumer // set during Each
 }
 
 // epoch makes the clock a single monotonic reading.
@@ -70,6 +71,11 @@ func (c *Conn) fill(patience time.Duration) error {
 	if err := c.armRead(patience); err != nil {
 		return err
 	}
+	return c.awaitCallback()
+}
+
+// awaitCallback has the poller call readable until that is done.
+func (c *Conn) awaitCallback() error {
 	err := c.raw.Read(c.onReadable)
 	switch {
 	case err == nil:
@@ -87,15 +93,24 @@ func (c *Conn) fill(patience time.Duration) error {
 	}
 }
 
-// receive is the poller's callback. It returns false to wait.
-func (c *Conn) receive(fd uintptr) bool {
-	if c.flushFirst {
+// readable is the poller's callback. It returns false to wait.
+func (c *Conn) readable(fd uintptr) bool {
+	switch {
+	case c.consumer != nil:
+		return c.consume(fd)
+	case c.flushFirst:
 		// The poller forgot earlier readiness before this call, so the
 		// answer to what is sent from here cannot be missed.
 		c.flushFirst = false
 		c.readErr = c.Flush()
 		return c.readErr != nil
+	default:
+		return c.receive(fd)
 	}
+}
+
+// receive reads once, and reports false if there is nothing yet.
+func (c *Conn) receive(fd uintptr) bool {
 	space := c.input.space()
 	n, errno := recv(fd, space, 0)
 	switch {
