@@ -86,8 +86,8 @@ func (l *load) answered(took time.Duration, usual *norm, now time.Time) {
 	sample, began := toLogLatency(took), now.Add(-took)
 	l.silentSince, l.lastAnswer = now, now
 	l.latency.follow(sample, 1.0/4)
-	usual.latency.follow(sample, 1.0/16)
 	const pace = 1.0 / 32
+	usual.latency.follow(sample, pace)
 	if l.slowAnswers == 0 {
 		usual.slowRate -= usual.slowRate * pace
 	}
@@ -102,8 +102,8 @@ func (l *load) answered(took time.Duration, usual *norm, now time.Time) {
 		l.slowAnswers++
 	}
 	bits := -float64(l.slowAnswers) * math.Log2(max(usual.slowRate, minSlowRate))
-	// At most, the share falls with the square of how much slower the node is.
-	l.slowness = math.Exp2(min(bits-freeBits, 2*float64(l.latency-usual.latency), maxHalvings))
+	// At most, the share falls with the cube of how much slower the node is.
+	l.slowness = math.Exp2(min(bits-freeBits, 3*float64(l.latency-usual.latency), maxHalvings))
 }
 
 // distrustFor sends the requests that follow a suspicious failure to the peers.

@@ -71,7 +71,7 @@ func (t *trial) run(ctx context.Context, program rig.Program, nodes int) (err er
 	if err := t.drill.play(ctx, t); err != nil {
 		return err
 	}
-	return errors.Join(t.readJournal(), t.countRemovals(ctx))
+	return t.proxy.Explain(errors.Join(t.readJournal(), t.countRemovals(ctx)))
 }
 
 func (t *trial) startInstances(ctx context.Context, nodes int, apps *sync.WaitGroup) error {
