@@ -86,7 +86,7 @@ func (b *block) unsettled() bool { return b.failures > b.failuresBefore || len(b
 
 // isFalse reports whether the block says "key = false".
 func (b *block) isFalse(key string) bool {
-	return b.attributes[key] != nil && b.valueOf(b.attributes[key]).String() == "false"
+	return b.attributes[key] != nil && b.valueOf(b.attributes[key]).written() == "false"
 }
 
 func (b *block) valueOf(attribute *hclsyntax.Attribute) value {
@@ -195,7 +195,7 @@ func (b *block) shorthand(kind string, decode func(*block)) (off bool) {
 	}
 	v := b.valueOf(attribute)
 	child := &block{loader: b.loader, kind: kind, at: attribute.SrcRange, failuresBefore: b.failures}
-	if main := mainKeys[kind]; main != "" && v.String() != "true" && v.String() != "false" {
+	if main := mainKeys[kind]; main != "" && v.written() != "true" && v.written() != "false" {
 		child.attributes = map[string]*hclsyntax.Attribute{main: attribute}
 	} else if on, err := boolean(v); err != nil {
 		if !errors.Is(err, errSettled) {
@@ -302,6 +302,6 @@ func (b *block) name(taken names) string {
 			fmt.Sprintf("use up to %d letters, digits and . _ - :, starting with a letter or digit", longestName),
 		})
 	}
-	taken.claim(b.loader, name, b.kind+" "+b.source(b.labelsAt[0]), b.labelsAt[0])
+	taken.claim(b.loader, name, fmt.Sprintf("%s %.128q", b.kind, name), b.labelsAt[0])
 	return name
 }

@@ -113,7 +113,7 @@ type placed struct {
 	mistake
 }
 
-// describe adds the source lines. It runs last, once every secret is masked.
+// describe puts problems in order, and adds their source lines.
 func (l *loader) describe(found []placed) Problems {
 	slices.SortStableFunc(found, func(a, b placed) int {
 		return cmp.Or(
@@ -125,18 +125,18 @@ func (l *loader) describe(found []placed) Problems {
 		p := Problem{Message: printable(f.message), Mend: printable(f.mend)}
 		if file := l.files[f.at.Filename]; file != nil {
 			p.File, p.Line, p.Column = f.at.Filename, f.at.Start.Line, f.at.Start.Column
-			p.Source, p.Marker = excerpt(string(file.shown), f.at)
+			p.Source, p.Marker = excerpt(file.shown(), f.at)
 		}
 		problems[i] = p
 	}
 	return problems
 }
 
-func excerpt(text string, at hcl.Range) (line, marker string) {
+func excerpt(text []byte, at hcl.Range) (line, marker string) {
 	start := min(at.Start.Byte, len(text))
-	before := text[max(0, start-excerptMargin):start]
+	before := string(text[max(0, start-excerptMargin):start])
 	before = printable(before[strings.LastIndexByte(before, '\n')+1:])
-	after, _, _ := strings.Cut(text[start:min(len(text), start+excerptMargin)], "\n")
+	after, _, _ := strings.Cut(string(text[start:min(len(text), start+excerptMargin)]), "\n")
 	marked := printable(after[:max(0, min(len(after), at.End.Byte-start))])
 	marker = strings.Repeat(" ", len([]rune(before))) + strings.Repeat("^", max(1, len([]rune(marked))))
 	return before + printable(after), marker

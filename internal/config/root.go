@@ -81,7 +81,7 @@ func unbound(bound names) reader[string] {
 	return func(v value) (string, error) {
 		address, err := listenAddress(v)
 		if err == nil && portOf(address) != 0 {
-			bound.claim(v.loader, address, "the address "+v.String(), v.expr.Range())
+			bound.claim(v.loader, address, "the address", v.expr.Range())
 		}
 		return address, err
 	}

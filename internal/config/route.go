@@ -88,7 +88,7 @@ func (r *routeList) decode(b *block, shared inherited) {
 	}
 	identity := fmt.Sprintf("%q %d %q %#v", route.Path, kind, route.Methods, route.When)
 	if !b.unsettled() {
-		r.taken.claim(b.loader, identity, "route "+b.source(b.labelsAt[0]), b.labelsAt[0])
+		r.taken.claim(b.loader, identity, fmt.Sprintf("route %.80q", route.Path), b.labelsAt[0])
 	}
 
 	r.decodeAction(b, route)
@@ -151,7 +151,7 @@ func decodeForwarding(b *block, route *proxy.Route) {
 	set(b, "add_prefix", &route.AddPrefix, target)
 	set(b, "host", &route.Host, fieldTemplate)
 	set(b, "fix_location", &route.Locations, func(v value) ([]proxy.Replacement, error) {
-		if route.KeepLocation = v.String() != "true"; !route.KeepLocation || v.String() == "false" {
+		if route.KeepLocation = v.written() != "true"; !route.KeepLocation || v.written() == "false" {
 			return nil, nil
 		}
 		return entries(func(from, to value) (r proxy.Replacement, err error) {

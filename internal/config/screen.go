@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -25,7 +26,6 @@ func (l *loader) screen(name string, text []byte) bool {
 		l.report(at, mistake{"the file is not UTF-8 text", "save it as UTF-8"})
 		return false
 	}
-	maskSecrets(l.files[name].shown)
 	// The parser repeats whatever the lexer complains of.
 	tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos)
 	var open brackets
@@ -139,7 +139,8 @@ func withQuotes(bare string) string {
 var secretLine = regexp.MustCompile(`(?i)\b(?:\w*token|secret|url|eab_key|authorization|[\w-]*api-key)"?[ \t]*=[ \t]*"?([^"\n]*)`)
 
 // maskSecrets hides the credentials that are written out in text.
-func maskSecrets(text []byte) {
+func maskSecrets(text []byte) []byte {
+	text = bytes.Clone(text)
 	for _, match := range secretLine.FindAllSubmatchIndex(text, -1) {
 		secret := text[match[2]:match[3]]
 		if len(secret) > 0 && secret[len(secret)-1] == '(' {
@@ -149,11 +150,12 @@ func maskSecrets(text []byte) {
 			secret[i] = '*'
 		}
 	}
+	return text
 }
 
 // source returns what is written at a place, fit for a message.
 func (l *loader) source(at hcl.Range) string {
-	written := at.SliceBytes(l.files[at.Filename].shown)
+	written := at.SliceBytes(l.files[at.Filename].shown())
 	if len(written) > excerptMargin {
 		return string(written[:excerptMargin]) + "..."
 	}

@@ -170,7 +170,7 @@ func claimNames(b *block, site *proxy.Site) {
 	listeners = slices.Compact(slices.Sorted(slices.Values(listeners)))
 	for i, name := range site.Names {
 		for _, listener := range listeners {
-			if !b.hosts.claim(b.loader, name+" "+listener, "the host "+b.source(b.labelsAt[i]), b.labelsAt[i]) {
+			if !b.hosts.claim(b.loader, name+" "+listener, fmt.Sprintf("the host %.80q", name), b.labelsAt[i]) {
 				break
 			}
 		}

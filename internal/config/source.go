@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
@@ -33,8 +34,10 @@ const (
 type sourceFile struct {
 	// body is nil if the syntax is broken.
 	body *hclsyntax.Body
-	// shown is the text for reports, in which secrets get masked.
-	shown []byte
+	// text is as it was written, and shown is the same for reports, with its
+	// secrets masked.
+	text  []byte
+	shown func() []byte
 	// dir is where the file's relative paths start.
 	dir   string
 	order int
@@ -50,7 +53,8 @@ func (f *sourceFile) rank() int {
 // parse reads text as the file called name.
 func (l *loader) parse(name string, text []byte) *sourceFile {
 	text = plainText(text)
-	file := &sourceFile{shown: bytes.Clone(text), order: len(l.files)}
+	file := &sourceFile{text: bytes.Clone(text), order: len(l.files)}
+	file.shown = sync.OnceValue(func() []byte { return maskSecrets(file.text) })
 	l.files[name] = file
 	var err error
 	if file.dir, err = filepath.Abs(filepath.Dir(name)); err != nil {
@@ -235,7 +239,7 @@ func (b *block) includeFile(path string, chain []string) error {
 		}
 		file = b.parse(path, text)
 	} else {
-		b.size += len(file.shown)
+		b.size += len(file.text)
 	}
 	if file.body != nil {
 		b.merge(file.body, append(slices.Clip(chain), path))

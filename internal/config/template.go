@@ -51,7 +51,7 @@ func fieldTemplate(v value) (string, error) {
 	if !httpguts.ValidHeaderFieldValue(s) {
 		return "", v.expected("text on one line, without control characters")
 	}
-	if variable := nginxVariable.FindString(v.String()); variable != "" {
+	if variable := nginxVariable.FindString(v.written()); variable != "" {
 		v.warn(v.expr.Range(), variable+" is sent as it stands", "request values are written in braces, such as {host}, {uri} or {1}")
 	}
 	return s, err
@@ -80,7 +80,7 @@ func comparison(v value) (equals, expression string, err error) {
 	alternatives, err := list(func(item value) (string, error) {
 		s, err := text(item)
 		// A secret that happens to start with "~" is still only text.
-		if rest, isPattern := strings.CutPrefix(s, "~"); isPattern && strings.HasPrefix(item.String(), `"~`) {
+		if rest, isPattern := strings.CutPrefix(s, "~"); isPattern && strings.HasPrefix(item.written(), `"~`) {
 			expression = "(?:" + rest + ")"
 			if len(items) == 1 && rest != "" {
 				expression = rest

@@ -33,6 +33,12 @@ func (v value) fail(err error) {
 	v.report(at, err)
 }
 
+// written is the value's source text, and String the same for a message.
+func (v value) written() string {
+	at := v.expr.Range()
+	return string(at.SliceBytes(v.files[at.Filename].text))
+}
+
 func (v value) String() string { return v.source(v.expr.Range()) }
 
 // expected is the mistake of a value that is not what its key takes.
@@ -142,12 +148,12 @@ func (v value) evaluate(escape func(string) string) (string, error) {
 		if expr.Val.Type() == cty.String {
 			return expr.Val.AsString(), nil
 		}
-		return v.String(), nil
+		return v.written(), nil
 	case *hclsyntax.UnaryOpExpr:
-		return v.String(), nil
+		return v.written(), nil
 	case *hclsyntax.ObjectConsKeyExpr:
 		if _, bare := expr.Wrapped.(*hclsyntax.ScopeTraversalExpr); bare {
-			return v.String(), nil
+			return v.written(), nil
 		}
 		return v.with(expr.Wrapped).evaluate(escape)
 	case *hclsyntax.TemplateWrapExpr:

@@ -98,6 +98,7 @@ func (sc *script) branch(d *directive) {
 		sc.branches = append(sc.branches, branch{t.conditions(), inner, len(sc.rewrites)})
 		return
 	}
+	sc.scope.denied = sc.scope.denied || inner.scope.denied
 	if inner.scope.own["break"] != nil && len(inner.rewrites) == 0 {
 		sc.refuse(d, "a break under a condition is not converted")
 	}

@@ -54,20 +54,22 @@ func blockOf(kind string, content body) (b body) {
 // String writes the keys, and then the blocks. It leaves the indenting to hclwrite.
 func (b body) String() string {
 	var text strings.Builder
-	for _, blocks := range []bool{false, true} {
-		snug := true
-		for _, it := range b {
-			if (it.body != nil) != blocks {
-				continue
-			}
-			written := it.String()
-			oneLine := !strings.Contains(written, "\n")
-			if blocks && text.Len() > 0 && (it.labels != nil || it.comment != "" || !oneLine) && (!snug || !oneLine || it.key != "node") {
-				text.WriteByte('\n')
-			}
-			snug = oneLine && it.key == "node"
-			text.WriteString(written + "\n")
+	for _, it := range b {
+		if it.body == nil {
+			text.WriteString(it.String() + "\n")
 		}
+	}
+	roomy := false
+	for _, it := range b {
+		if it.body == nil {
+			continue
+		}
+		written, afterRoomy := it.String(), roomy
+		roomy = it.key == "route" || it.comment != "" || strings.Contains(written, "\n")
+		if text.Len() > 0 && (roomy || afterRoomy) {
+			text.WriteByte('\n')
+		}
+		text.WriteString(written + "\n")
 	}
 	return text.String()
 }
@@ -77,18 +79,18 @@ func (it item) String() string {
 	if it.comment != "" {
 		comment = "# " + printable(it.comment) + "\n"
 	}
-	head := comment + strings.Join(append([]string{it.key}, it.labels...), " ")
+	head := strings.Join(append([]string{it.key}, it.labels...), " ")
 	switch {
 	case it.key == "":
 		return strings.TrimSuffix(comment, "\n")
 	case it.body == nil:
-		return head + " = " + it.value
+		return comment + head + " = " + it.value
 	}
 	content := it.body.String()
 	if strings.Count(content, "\n") == 1 && len(it.body) == 1 && it.body[0].body == nil && len(head)+len(content) < lineWidth {
-		return head + " { " + strings.TrimSuffix(content, "\n") + " }"
+		return comment + head + " { " + strings.TrimSuffix(content, "\n") + " }"
 	}
-	return head + " {\n" + content + "}"
+	return comment + head + " {\n" + content + "}"
 }
 
 const lineWidth = 100

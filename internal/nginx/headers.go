@@ -58,7 +58,7 @@ func (b *routeBuilder) requestEdits(directives []*directive) (edits body, host *
 		case lower == "host":
 			host = d
 		case b.vouched[d]:
-		case slices.Contains(sentAnyway[lower], value):
+		case slices.Contains(sentAnyway[lower], value) || lower == "upgrade":
 			d.judge(Unnecessary, forwarding)
 		case passedOn && sentAnyway[lower] != nil && lower != "x-request-id":
 			d.judge(Differs, "hlb passes this on only from clients { trusted_proxies }; list the proxy that stands before it there")

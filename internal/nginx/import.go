@@ -217,19 +217,20 @@ func (c *converter) clientsBlock(directives []*directive) body {
 	return blockOf("clients", keyed(key, quoteAll(trusted)))
 }
 
-// sharedLog moves the access log to the top level if all sites have the same.
-func sharedLog(sites body) body {
-	isLog := func(it item) bool { return it.key == "log" && it.body != nil }
-	var shared body
+// sharedLog moves the first access log to the top level, if every site says
+// what its own is.
+func sharedLog(sites body) (shared body) {
 	for _, site := range sites {
-		i := slices.IndexFunc(site.body, isLog)
-		if i < 0 || shared != nil && shared.String() != site.body[i:i+1].String() {
+		i := slices.IndexFunc(site.body, func(it item) bool { return it.key == "log" })
+		if i < 0 {
 			return nil
 		}
-		shared = body{site.body[i]}
+		if shared == nil && site.body[i].body != nil {
+			shared = body{site.body[i]}
+		}
 	}
 	for i := range sites {
-		sites[i].body = slices.DeleteFunc(sites[i].body, isLog)
+		sites[i].body = slices.DeleteFunc(sites[i].body, func(it item) bool { return it.key == "log" && body{it}.String() == shared.String() })
 	}
 	return shared
 }

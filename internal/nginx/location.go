@@ -94,6 +94,8 @@ func (l *location) parseHead() bool {
 		return true
 	case !strings.HasPrefix(l.path, "/") || strings.Contains(l.path, "//"):
 		d.judgeAll(Unnecessary, "matches no request")
+	case strings.ContainsAny(l.path, "*?%") && l.guards():
+		return l.leaveOut("nginx takes *, ? and % here as they stand, which is rarely meant; write the plain prefix", widen("^"+regexp.QuoteMeta(l.path), false))
 	case strings.ContainsAny(l.path, "*?%"):
 		d.judgeAll(Differs, "nginx takes *, ? and % here as they stand, so this matched no ordinary request, and was left out")
 	case modifier == "=":
@@ -109,13 +111,20 @@ func (l *location) parseHead() bool {
 // leaveOut judges a location whose paths cannot be told. If it guards them, it
 // stays as a route that denies a wider set.
 func (l *location) leaveOut(reason string, wider *regexp.Regexp) (stays bool) {
-	walk(l.source.block, func(d *directive) {
-		stays = stays || d.guard || mayGuard.MatchString(d.name) && d.name != "access_log" || d.name == "return" || d.name == "internal"
-	})
+	stays = l.guards()
 	l.source.judgeAll(Unsupported, reason)
 	l.kind, l.pattern, l.except, l.scope = regexKind, wider, nil, &scope{denied: true}
 	l.source.guard = stays
 	return stays
+}
+
+// guards reports whether the location may keep a request from what another would serve.
+func (l *location) guards() (guards bool) {
+	walk(l.source.block, func(d *directive) {
+		guards = guards || d.guard || d.reason == notHTTP || d.name == "return" || d.name == "internal" ||
+			mayGuard.MatchString(d.name) && d.name != "access_log"
+	})
+	return guards
 }
 
 // find returns the location that nginx would choose for a path, and whether

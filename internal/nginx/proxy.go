@@ -176,6 +176,7 @@ func slashRedirect(l *location, proxied *route) []*route {
 	}
 	r := &route{path: bare, head: keyed("match", `"exact"`), options: map[string]body{"response_headers": proxied.options["response_headers"]}}
 	r.withoutGuards()
+	r.comment = "nginx adds the slash unasked."
 	r.action.add("redirect", append(keyed("to", quote(template.Quote(l.path)+"{?query}")), keyed("status", "301")...))
 	return []*route{r}
 }

@@ -2,6 +2,7 @@ package nginx
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
@@ -145,7 +146,11 @@ func (r *Result) writeUnnecessary(report *strings.Builder) {
 			reasons = append(reasons, f.Reason)
 		}
 		listed[[2]string{f.Reason, name}] = true
-		names[f.Reason] = append(names[f.Reason], fmt.Sprintf("%s (%d)", name, f.Line))
+		var file string
+		if f.File != r.Findings[0].File {
+			file = filepath.Base(f.File) + ":"
+		}
+		names[f.Reason] = append(names[f.Reason], fmt.Sprintf("%s (%s%d)", name, file, f.Line))
 	}
 	if len(reasons) == 0 {
 		return

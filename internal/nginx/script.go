@@ -135,12 +135,15 @@ func (sc *script) rewrite(d *directive) {
 	if err == nil {
 		to, err = sc.matching(from).translate(d.arg(1))
 	}
-	if err != nil {
-		d.judge(Unsupported, err.Error())
-		return
-	}
 	if status == 0 && absoluteTarget.MatchString(d.arg(1)) {
 		status = http.StatusFound
+	}
+	if err != nil {
+		// A redirect may be what keeps a client from the content.
+		if d.judge(Unsupported, err.Error()); status != 0 {
+			d.guard, sc.scope.denied = true, true
+		}
+		return
 	}
 	w := rewrite{source: d, from: from, to: keepingQuery(to), status: status, continues: status == 0 && d.arg(2) == ""}
 	w.reroute = status == 0 && d.arg(2) != "break" && !sc.inServer

@@ -171,6 +171,10 @@ func (c *converter) bindings(s *server) (all []binding) {
 		seen[name] = true
 		key := strings.Join(ports, " ")
 		if _, found := index[key]; !found {
+			// Being first on a port by chance is not worth a second copy of the site.
+			if name == "*" && all != nil && !slices.ContainsFunc(ports, func(number string) bool { return c.ports[number].chosen }) {
+				continue
+			}
 			index[key], all = len(all), append(all, binding{ports: ports})
 		}
 		all[index[key]].names = append(all[index[key]].names, name)

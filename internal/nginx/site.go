@@ -161,7 +161,9 @@ func (s *site) accessLog() (log body) {
 		d.judge(Differs, "the log goes to "+path+", since nginx's folder is closed to hlb; point fail2ban and the like there")
 	}
 	content := keyed("access", quote(path))
-	if definition := s.logFormats[format]; definition == nil || !strings.HasPrefix(definition.arg(1), "escape=json") {
+	if s.logFormats[format].arg(1) == "escape=json" {
+		content.set("format", `"json"`)
+	} else {
 		content.set("format", `"combined"`)
 	}
 	if format != "" && format != "combined" && !strings.Contains(format, "=") || parameter(d, "if") != "" {
