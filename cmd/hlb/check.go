@@ -2,7 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
 
+	"github.com/hlb/hlb/checker"
 	"github.com/hlb/hlb/internal/config"
 	"github.com/hlb/hlb/internal/console"
 	"github.com/hlb/hlb/internal/daemon"
@@ -42,6 +44,11 @@ func (c checkCommand) Run(g *globals) error {
 	if err != nil {
 		problems, _ := errors.AsType[config.Problems](err)
 		return errors.Join(err, g.print(checkResult{Error: err.Error(), Problems: problems}, func() {}))
+	}
+	for _, pool := range cfg.Pools {
+		if pool.Readiness.Kind == checker.TCP {
+			warnings = append(warnings, fmt.Sprintf("pool %q: %s", pool.Name, view.TCPCheck))
+		}
 	}
 	return g.print(checkResult{Valid: true, Warnings: warnings}, func() {
 		view.Warnings(g.progress, warnings)

@@ -15,6 +15,9 @@ import (
 // shownProbes is the length of a node's strip of probes.
 const shownProbes = 10
 
+// TCPCheck is said of a pool with no readiness path.
+const TCPCheck = "its check is only a TCP connect, which a sick application passes; give it a readiness path"
+
 // Status shows every node, certificate and monitor, and whatever needs attention.
 func Status(out *console.Console, status *api.Status, now time.Time) {
 	summary := fmt.Sprintf("  pid %d, up %s, %s", status.PID, console.Age(now.Sub(status.Started)),
@@ -73,7 +76,11 @@ func showPool(out *console.Console, pool api.Pool, now time.Time) {
 	}
 	out.Line(heading...)
 	out.Table(nodes(pool.Nodes, now))
-	for _, note := range pool.Notes {
+	notes := pool.Notes
+	if pool.Check == "tcp" {
+		notes = append([]string{TCPCheck}, notes...)
+	}
+	for _, note := range notes {
 		out.Line(console.Notice.Of("  note: "), console.Plain.Of(note))
 	}
 }
