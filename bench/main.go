@@ -10,14 +10,16 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/hlb/hlb/bench/churn"
 	"github.com/hlb/hlb/bench/drills"
 	"github.com/hlb/hlb/bench/speed"
 )
 
 // commands each have a method Run(context.Context) error.
 type commands struct {
-	Speed speed.Command `cmd:"" help:"Measure CPU, throughput, latency and memory beside other proxies."`
-
+	Speed         speed.Command   `cmd:"" help:"Measure CPU, throughput, latency and memory beside other proxies."`
+	Deploy        churn.Deploy    `cmd:"" help:"Roll, reload and upgrade under load, and check that nothing is lost."`
+	Soak          churn.Soak      `cmd:"" help:"Run seeded faults and operations under load, and check for mix-ups and leaks."`
 	Drills        drills.Command  `cmd:"" help:"Make instances fail behind hlb and other proxies, and count what clients lose."`
 	DrillInstance drills.Instance `cmd:"" hidden:""`
 }

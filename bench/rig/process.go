@@ -99,13 +99,19 @@ func (p *Process) Stop() {
 	p.stop()
 }
 
+// Stderr returns what the group has written to standard error so far.
+func (p *Process) Stderr() string {
+	said, _ := os.ReadFile(p.dir + "/stderr")
+	return string(said)
+}
+
 // Explain adds the end of the process's standard error to err.
 func (p *Process) Explain(err error) error {
 	if err == nil {
 		return nil
 	}
 	const tail = 2000
-	said, _ := os.ReadFile(p.dir + "/stderr")
+	said := p.Stderr()
 	if len(said) == 0 {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/hlb/hlb/internal/freeport"
 )
 
 // Proxy is one run of a program. Its address and folder exist before it
@@ -44,8 +46,7 @@ func (r *Rig) NewProxy(program Program) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr, err := FreeAddr()
-	return &Proxy{Program: program, Addr: addr, Dir: dir, rig: r}, err
+	return &Proxy{Program: program, Addr: freeport.Addr(), Dir: dir, rig: r}, nil
 }
 
 // ConfigFile is where Start and WriteConfig put the configuration.

@@ -5,15 +5,12 @@ package rig
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/hlb/hlb/internal/certs/certtest"
+	"github.com/hlb/hlb/internal/freeport"
 )
 
 // Host is the name that every proxy's certificate is for.
@@ -50,21 +47,8 @@ func (r *Rig) Close() error {
 	return os.RemoveAll(r.Dir)
 }
 
-// FreeAddr returns a loopback address that nothing listens on. Its port is
-// below those that systems give to outgoing connections, so the load cannot
-// take it while its server is starting or restarting.
-func FreeAddr() (string, error) {
-	const first, count = 12000, 20000
-	var err error
-	for range 100 {
-		addr := "127.0.0.1:" + strconv.Itoa(first+rand.IntN(count))
-		var l net.Listener
-		if l, err = net.Listen("tcp", addr); err == nil {
-			return addr, l.Close()
-		}
-	}
-	return "", fmt.Errorf("no free port: %w", err)
-}
+// FreeAddr returns a loopback address that nothing listens on.
+func FreeAddr() (string, error) { return freeport.Addr(), nil }
 
 // Await calls try until it returns nil, for at most limit. When it gives up,
 // the error includes try's last.
