@@ -183,6 +183,7 @@ document.addEventListener('click', async ({ target }) => {
   } catch (error) {
     void ask('That did not work', error instanceof Problem ? error.message : 'hlb gave no answer. Check the state before trying again.', false);
   }
+  if (client && view.status) render();
   pollNow();
 });
 
@@ -190,9 +191,10 @@ document.addEventListener('click', async ({ target }) => {
 function point({ target, clientX, type }) {
   const plot = type === 'pointermove' && target instanceof Element ? target.closest('.plot')?.getBoundingClientRect() : undefined;
   const pointer = plot && (clientX - plot.left) / plot.width;
-  if (pointer === view.pointer || !client) return;
+  const section = page.querySelector('[data-key="traffic"]');
+  if (pointer === view.pointer || !section) return;
   view.pointer = pointer;
-  render();
+  patch(section, [...trafficSection(view).childNodes]);
 }
 
 /** Signs in with the link's token if there is one, and takes it out of the address bar. */

@@ -81,7 +81,7 @@ function eventRow(event, now) {
   return h('li', { 'data-key': event.id },
     h('time', { datetime: event.time }, clock(event.time, now)),
     h('span', { class: `dot ${tone}`, role: 'img', 'aria-label': event.level }),
-    h('span', { class: 'message' }, event.message));
+    h('span', { class: event.message.includes('\n') ? 'diagnostics' : undefined }, event.message));
 }
 
 /** @param {string} name @param {Element} state @param {(string|false|undefined)[]} facts @param {string|undefined} trouble */
