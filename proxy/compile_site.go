@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hlb/hlb/internal/match"
+	"github.com/hlb/hlb/internal/message"
 	"github.com/hlb/hlb/internal/template"
 	"github.com/hlb/hlb/internal/urlpath"
 )
@@ -114,7 +115,7 @@ func (c *siteCompiler) lookup(name string) (*template.Lookup, error) {
 	}
 	for _, row := range settings.Cases {
 		if row.Pattern == "" {
-			lookup.Exact[strings.ToLower(row.Equals)] = c.template(row.Result, c.scope)
+			lookup.Exact[string(message.AppendLower(nil, []byte(row.Equals)))] = c.template(row.Result, c.scope)
 			continue
 		}
 		pattern := c.pattern(row.Pattern).Regexp
@@ -130,7 +131,7 @@ func (s *site) index() {
 	ordered := slices.Clone(s.routes)
 	slices.SortStableFunc(ordered, func(a, b *route) int { return cmp.Compare(a.turn(), b.turn()) })
 	for _, r := range ordered {
-		r.file(&s.paths, r.Path, r.pattern)
+		r.file(&s.paths, r.Path)
 		s.uneven = s.uneven || r.refuses() || r.guard != s.unrouted.guard || r.BodyLimit != s.routes[0].BodyLimit
 	}
 	if !s.uneven {
@@ -141,11 +142,10 @@ func (s *site) index() {
 		folded := string(urlpath.AppendFolded(nil, []byte(r.Path)))
 		s.cased = s.cased || folded != r.Path
 		if r.Match == Regex {
-			pattern, _ := match.Compile("(?i)" + r.Path) // it compiled without the flag
-			r.file(&s.foldedPaths, "", pattern)
+			s.foldedPaths.AddPattern(r.pattern.Folded(), r)
 			continue
 		}
-		r.file(&s.foldedPaths, folded, nil)
+		r.file(&s.foldedPaths, folded)
 		for _, other := range byFoldedPath[folded] {
 			if other.Path != r.Path && (other.Match == Exact) == (r.Match == Exact) {
 				other.twins = append(other.twins, r)
@@ -164,12 +164,12 @@ func (r *route) turn() int {
 	return 1
 }
 
-func (r *route) file(paths *match.Paths[*route], path string, pattern *match.Pattern) {
+func (r *route) file(paths *match.Paths[*route], path string) {
 	switch r.Match {
 	case Exact:
 		paths.AddExact(path, r)
 	case Regex:
-		paths.AddPattern(pattern, r)
+		paths.AddPattern(r.pattern, r)
 	case Prefix, FinalPrefix:
 		paths.AddPrefix(path, r.Match == FinalPrefix, r)
 	}

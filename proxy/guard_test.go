@@ -67,7 +67,7 @@ func TestBasicAuth(t *testing.T) {
 		r.dial().say(get("/", line)).expect(401).expectFields(t, "WWW-Authenticate", `Basic realm="The \"lab\""`)
 	}
 	os.Remove(auth.File)
-	eventually(t, "the loss of the file locks everyone out", func() bool { return r.ask("/", basic("ada:se:cret")).StatusCode == 503 })
+	eventually(t, "the loss of the file locks everyone out", func() bool { return r.ask("/", basic("ada:se:cret")).StatusCode == http.StatusServiceUnavailable })
 }
 
 func authService(w http.ResponseWriter, r *http.Request) {
@@ -159,7 +159,7 @@ func TestConnectionLimitsCountWebSocketsAndOutlastAReload(t *testing.T) {
 	r.install()
 	r.expectAll(map[string]string{"/": "429"}, upgrade...)
 	first.Close()
-	eventually(t, "the place is free", func() bool { return r.ask("/", upgrade...).StatusCode == 101 })
+	eventually(t, "the place is free", func() bool { return r.ask("/", upgrade...).StatusCode == http.StatusSwitchingProtocols })
 }
 
 func TestMaintenance(t *testing.T) {
@@ -171,7 +171,7 @@ func TestMaintenance(t *testing.T) {
 	r.dial().say(get("/")).expect(503, "back soon").expectFields(t, "Retry-After", "60", "Cache-Control", "no-store")
 	r.expectAll(map[string]string{"/": "200"}, clientAt("192.0.2.1"))
 	os.Remove(dir + "/flag")
-	eventually(t, "maintenance ends", func() bool { return r.ask("/").StatusCode == 200 })
+	eventually(t, "maintenance ends", func() bool { return r.ask("/").StatusCode == http.StatusOK })
 }
 
 func TestCORS(t *testing.T) {

@@ -123,26 +123,29 @@ func (j *journey) addSlash() bool {
 	return true
 }
 
-// foundFile deals with a file that has a longer name than was asked for, such as
-// an index. The route for that name guards it, and answers for an index.
+// foundFile ends the journey, unless the file has a longer name than was asked
+// for and a route of its own. That route guards it, and answers for an index.
 func (j *journey) foundFile(path []byte, file *static.File) (next *route) {
 	ending, extended := bytes.CutPrefix(path, j.values.Path.Clean)
-	if extended && len(ending)+len(file.Index) > 0 && len(j.site.routes) > 1 {
+	if extended && len(ending)+len(file.Index) > 0 {
 		asked, start := j.values.Matched, len(j.text)
 		j.text = append(append(append(j.text, asked.Clean...), ending...), file.Index...)
-		name := j.since(start)
-		switch owner, found := j.site.paths.Find(name, j.accepts); {
-		case !found || owner == j.route:
-		case file.Index != "" || owner.refuses():
+		name, narrower := j.since(start), len(asked.Clean)+1
+		owner, found := j.site.paths.Find(name, j.accepts)
+		if found && file.Index != "" && owner != j.route && owner.isAsNarrowAs(narrower) {
 			file.Close()
 			start = len(j.text)
 			j.text = append(urlpath.AppendEscaped(j.text, name), asked.Query...)
-			if j.moveTo(j.since(start)) {
-				return j.choose()
+			if !j.moveTo(j.since(start)) {
+				return nil
 			}
-			return nil
-		default:
-			j.meet(owner)
+			return j.choose()
+		}
+		if w := (weighing{journey: j, chosen: j.route, fold: true}); j.site.uneven {
+			if w.weigh(name, narrower); w.refusal != nil {
+				file.Close()
+				return w.refusal
+			}
 		}
 	}
 	j.outcome = outcome{reason: traffic.StaticFile, status: http.StatusOK}

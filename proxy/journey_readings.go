@@ -15,8 +15,8 @@ import (
 // returns chosen, unless another reading reaches a route that only refuses.
 func (j *journey) weighReadings(chosen *route) *route {
 	path := j.values.Path
-	foldMatters := !path.Folded() || j.site.cased
-	if path.Plain() && !foldMatters && path.Clean[len(path.Clean)-1] != '/' {
+	w := weighing{journey: j, chosen: chosen, fold: !path.Folded() || j.site.cased}
+	if path.Plain() && !w.fold && path.Clean[len(path.Clean)-1] != '/' {
 		return chosen
 	}
 	readings, err := j.more().readings.Of(path)
@@ -24,16 +24,14 @@ func (j *journey) weighReadings(chosen *route) *route {
 		j.refusePath(err)
 		return nil
 	}
-	w, clean := weighing{journey: j, chosen: chosen, steps: j.steps}, path.Clean
-	j.steps = nil // the routes that these readings pass over explain nothing
 	for _, reading := range readings {
-		w.weigh(reading, foldMatters, false)
-		// Many frameworks ignore a trailing slash, unless told to mind it.
+		w.weigh(reading, 0)
+		// Many frameworks ignore a trailing slash. No prefix counts here, or
+		// "/public/" would fall to whatever guards "/".
 		if last := len(reading) - 1; last > 0 && reading[last] == '/' && string(reading) != chosen.Path {
-			w.weigh(reading[:last], foldMatters, true)
+			w.weigh(reading[:last], len(reading))
 		}
 	}
-	path.Clean, j.steps = clean, w.steps
 	if w.refusal == nil || chosen.refuses() {
 		return chosen
 	}
@@ -41,62 +39,66 @@ func (j *journey) weighReadings(chosen *route) *route {
 	return w.refusal
 }
 
+// weighing gathers what the routes beside the chosen one ask of a request.
 type weighing struct {
 	journey         *journey
 	chosen, refusal *route
-	steps           *[]Step
+	// fold is set if ignoring letter case can make a difference.
+	fold bool
 }
 
-// weigh finds the routes for one reading, which conditions see as {path}. With
-// wholeOnly it heeds only those that match a path as a whole, or "/public/"
-// would fall to whatever guards "/".
-func (w *weighing) weigh(reading []byte, fold, wholeOnly bool) {
+// weigh heeds the routes for one reading, but for prefixes shorter than shortest.
+func (w *weighing) weigh(reading []byte, shortest int) {
+	// Conditions see the reading as {path}. The routes that it passes over
+	// explain nothing.
 	j := w.journey
+	path, clean, steps, mark := j.values.Path, j.values.Path.Clean, j.steps, len(j.text)
+	path.Clean, j.steps = reading, nil
+	defer func() { path.Clean, j.steps, j.text = clean, steps, j.text[:mark] }()
 	heed := func(r *route) {
-		if !wholeOnly || r.Match == Exact || r.Match == Regex && w.chosen.Match != Regex {
-			w.heed(r)
+		if r != w.chosen && r.isAsNarrowAs(shortest) {
+			w.heed(r, steps)
 		}
 	}
-	j.values.Path.Clean = reading
 	r, _ := j.site.paths.Find(reading, j.accepts)
 	heed(cmp.Or(r, j.site.unrouted))
-	if !fold {
+	if !w.fold {
 		return
 	}
-	start := len(j.text)
 	j.text = urlpath.AppendFolded(j.text, reading)
-	folded := j.since(start)
-	j.values.Path.Clean = folded
-	r, found := j.site.foldedPaths.Find(folded, func(r *route) bool {
+	path.Clean = j.since(mark)
+	r, found := j.site.foldedPaths.Find(path.Clean, func(r *route) bool {
 		if !j.accepts(r) {
 			return false
 		}
 		// A pattern that needs its case ignored to match adds its guard, but
 		// must not hide the route that the path reaches in lower case.
-		if r.Match == Regex && !r.pattern.Match(reading) && !r.pattern.Match(folded) {
+		if r.Match == Regex && !r.pattern.Match(reading) && !r.pattern.Match(path.Clean) {
 			heed(r)
 			return false
 		}
 		return true
 	})
-	if found {
-		heed(r)
-		for _, twin := range r.twins {
-			if j.accepts(twin) {
-				heed(twin)
-			}
-		}
-	}
-	j.text = j.text[:start]
-}
-
-func (w *weighing) heed(r *route) {
-	j := w.journey
-	if r == w.chosen {
+	if !found {
 		return
 	}
-	if w.steps != nil && (r.refuses() || r.guard != nil && r.guard != w.chosen.guard) {
-		explainReading(w.steps, j.values.Path.Clean, r)
+	heed(r)
+	for _, twin := range r.twins {
+		if j.accepts(twin) {
+			heed(twin)
+		}
+	}
+}
+
+// isAsNarrowAs reports whether a route is no prefix, or one of at least length.
+func (r *route) isAsNarrowAs(length int) bool {
+	return r.Match == Exact || r.Match == Regex || len(r.Path) >= length
+}
+
+func (w *weighing) heed(r *route, steps *[]Step) {
+	j := w.journey
+	if steps != nil && (r.refuses() || r.guard != nil && r.guard != w.chosen.guard) {
+		explainReading(steps, j.values.Path.Clean, r)
 	}
 	j.meet(r)
 	if r.refuses() {

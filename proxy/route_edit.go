@@ -46,7 +46,7 @@ func withoutField(header message.Header, name string) message.Header {
 			return false
 		}
 		for i, c := range f.Name {
-			if !(isDash(c) && isDash(name[i]) || message.EqualFold(f.Name[i:i+1], name[i:i+1])) {
+			if dashes := isDash(c) && isDash(name[i]); !dashes && !message.EqualFold(f.Name[i:i+1], name[i:i+1]) {
 				return false
 			}
 		}

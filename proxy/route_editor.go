@@ -44,8 +44,9 @@ func (x *exchange) edit(p *page) {
 
 func (e *editor) Head(head *message.Response) error {
 	header := e.head.Header[:0]
+	header = append(header, head.Header...)
 	e.head = *head
-	e.head.Header = append(header, head.Header...)
+	e.head.Header = header
 	var file *static.File
 	if p := e.pageFor(head.Status); p != nil {
 		if file = e.substitute(p); file != nil {

@@ -59,15 +59,16 @@ func TestStaticFiles(t *testing.T) {
 
 func TestFileOrElse(t *testing.T) {
 	t.Parallel()
-	root := folderOf(t, "a", "file", "named/a", "file", "sub/x", "")
+	root := folderOf(t, "a", "file", "named/a", "file", "sub/x", "", "home/index.html", "home")
 	r := routesRig(t,
 		Route{Path: "/", Pool: "api", Files: &Files{Root: root, Index: indexHTML, CacheControl: "max-age=9"}},
+		Route{Path: "/home/", Match: Exact, Files: &Files{Root: root, Index: indexHTML}},
 		Route{Path: "/named/", Files: &Files{Root: root, Else: "@app"}},
 		Route{Path: "/php/", Files: &Files{Root: root, Else: "/index.php?p={path}&{query}"}},
 		Route{Path: "@app", Match: Named, Pool: "api", AddPrefix: "/app"})
 	r.expectAll(map[string]string{
 		"/a": "200 file", "/b%2F?c": "200 GET /b%2F?c", "/": "200 GET /", "/sub": "200 GET /sub", "POST /a": "200 POST /a",
-		"/named/a": "200 file", "/named/b?c": "200 GET /app/named/b?c", "/php/x?y=1": "200 GET /index.php?p=/php/x&y=1",
+		"/home/": "200 home", "/named/a": "200 file", "/named/b?c": "200 GET /app/named/b?c", "/php/x?y=1": "200 GET /index.php?p=/php/x&y=1",
 	})
 	r.ask("/b").expectFields(t, "Cache-Control", "")
 }

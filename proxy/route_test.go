@@ -260,3 +260,28 @@ func TestMistakesInRoutesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestFindingAPlainRouteAmongGuardedOnesAllocatesNothing(t *testing.T) {
+	s := Site{Names: []string{"*.shop.test"}, Routes: []Route{{Path: "/admin/", Pool: "api", Policy: denyAll}}}
+	for i := range 1000 {
+		s.Routes = append(s.Routes, Route{Path: fmt.Sprintf("/service%d/", i), Pool: "api"})
+	}
+	table, err := newTable(Settings{Sites: []Site{s}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var j journey
+	host := []byte("eu.shop.test")
+	for _, target := range [][]byte{[]byte("/service7/users?id=1"), []byte("/service7/Ada%20L%2F/")} {
+		allocations := testing.AllocsPerRun(100, func() {
+			j.values.Target = target
+			if j.travel(table.findSite(host, 80, false)); j.route.Path != "/service7/" || len(j.guards) > 0 {
+				t.Fatalf("reached %s, with %d guards", j.route.Path, len(j.guards))
+			}
+			j.end()
+		})
+		if allocations != 0 {
+			t.Errorf("%s takes %v allocations", target, allocations)
+		}
+	}
+}

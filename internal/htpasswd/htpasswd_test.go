@@ -34,7 +34,7 @@ func TestEveryScheme(t *testing.T) {
 		t.Fatal(err)
 	}
 	users := mustParse(t, string(content)+"locked:!\n")
-	for _, name := range strings.Fields("bcrypt apr1 md5 sha1 ssha sha256 sha512 rounds plain") {
+	for name := range strings.FieldsSeq("bcrypt apr1 md5 sha1 ssha sha256 sha512 rounds plain") {
 		if !admits(users, name, "sécret") || admits(users, name, "secret") || admits(users, name, "") {
 			t.Errorf("%s tells right from wrong badly", name)
 		}

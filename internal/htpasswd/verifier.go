@@ -12,9 +12,10 @@ import (
 const (
 	// MaxPassword is in bytes. The crypt schemes take longer for longer ones.
 	MaxPassword = 256
-	// MaxWaiting bounds the different guesses that wait to be hashed, and
+	// MaxWaiting bounds the different guesses that wait to be hashed.
+	MaxWaiting = 64
 	// MaxWaitingPerClient keeps one client from taking all of those places.
-	MaxWaiting, MaxWaitingPerClient = 64, 8
+	MaxWaitingPerClient = 8
 
 	maxRemembered = 50_000
 	// maxRest keeps a very costly hash from stalling everyone for as long again.

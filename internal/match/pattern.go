@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/hlb/hlb/internal/urlpath"
 )
 
 // Pattern is a regular expression that turns most paths away without running.
@@ -38,6 +40,16 @@ func Compile(expression string) (*Pattern, error) {
 		}
 	}
 	return pattern, nil
+}
+
+// Folded returns a pattern that ignores letter case, for the paths that
+// urlpath.AppendFolded yields.
+func (p *Pattern) Folded() *Pattern {
+	return &Pattern{
+		Regexp:   regexp.MustCompile("(?i)" + p.String()),
+		start:    string(urlpath.AppendFolded(nil, []byte(p.start))),
+		required: urlpath.AppendFolded(nil, p.required),
+	}
 }
 
 // Match reports whether the pattern matches anywhere in path.

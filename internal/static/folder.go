@@ -68,7 +68,8 @@ func (f *Folder) Open(file *File, path []byte, request message.Header) error {
 
 // visible reports whether a path is rooted and free of hidden names and dot segments.
 func visible(path []byte) bool {
-	for rest, found := path, true; ; {
+	for rest := path; ; {
+		var found bool
 		if _, rest, found = bytes.Cut(rest, []byte("/.")); !found {
 			return len(path) > 0 && path[0] == '/' && bytes.IndexByte(path, 0) < 0
 		}
