@@ -22,19 +22,33 @@ const (
 
 var errBodyStopped = errors.New("the body is no longer read")
 
-// chunk is a link in a list of content. It fills a size class of 32 KiB.
+// Most messages are small, and would waste a large chunk and the cache with it.
+const smallChunk, largeChunk = 1 << 10, 32 << 10
+
+var smallChunks, largeChunks sync.Pool
+
+// chunk is a link in a list of content.
 type chunk struct {
 	next *chunk
-	size int
-	data [32<<10 - 32]byte
+	data []byte
+	home *sync.Pool
 }
 
-var chunks = sync.Pool{New: func() any { return new(chunk) }}
+func takeChunk(wanted int) *chunk {
+	home, size := &smallChunks, smallChunk
+	if wanted > smallChunk {
+		home, size = &largeChunks, largeChunk
+	}
+	if c, ok := home.Get().(*chunk); ok {
+		return c
+	}
+	return &chunk{data: make([]byte, 0, size), home: home}
+}
 
 func (c *chunk) release() {
 	if c != nil {
-		c.next, c.size = nil, 0
-		chunks.Put(c)
+		c.next, c.data = nil, c.data[:0]
+		c.home.Put(c)
 	}
 }
 
@@ -66,7 +80,7 @@ func (b *body) expect(n int, ended bool) bool {
 // stored returns how much content waits to be read.
 func (b *body) stored() (n int64) {
 	for c := b.first; c != nil; c = c.next {
-		n += int64(c.size)
+		n += int64(len(c.data))
 	}
 	return n
 }
@@ -74,15 +88,14 @@ func (b *body) stored() (n int64) {
 func (b *body) store(data []byte) {
 	for len(data) > 0 {
 		if b.first == nil {
-			b.first = chunks.Get().(*chunk)
+			b.first = takeChunk(len(data))
 			b.last = b.first
-		} else if b.last.size == len(b.last.data) {
-			b.last.next = chunks.Get().(*chunk)
+		} else if len(b.last.data) == cap(b.last.data) {
+			b.last.next = takeChunk(largeChunk)
 			b.last = b.last.next
 		}
-		n := copy(b.last.data[b.last.size:], data)
-		b.last.size += n
-		data = data[n:]
+		n := min(len(data), cap(b.last.data)-len(b.last.data))
+		b.last.data, data = append(b.last.data, data[:n]...), data[n:]
 	}
 }
 
@@ -144,7 +157,7 @@ func (s *stream) next(patience time.Duration) ([]byte, error) {
 	var piece []byte
 	if b.first != nil {
 		b.lent, b.first = b.first, b.first.next
-		piece = b.lent.data[:b.lent.size]
+		piece = b.lent.data
 		s.creditLocked(len(piece))
 	}
 	if b.ended && b.first == nil {

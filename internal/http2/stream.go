@@ -2,6 +2,7 @@ package http2
 
 import (
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -150,11 +151,13 @@ func (s *stream) Cut() {
 	s.failLocked()
 }
 
-// waiter is where one direction of a stream waits. Most streams never do, and
-// get neither channel nor timer.
+// waiter is where one direction of a stream waits. It may be woken for nothing.
 type waiter struct {
 	signal chan struct{}
-	timer  *time.Timer
+	// timer is left running from one request to the next, and set again only
+	// if it has fired or would be late.
+	timer *time.Timer
+	due   time.Time
 }
 
 func (w *waiter) wake() {
@@ -167,24 +170,22 @@ func (w *waiter) wake() {
 // waitLocked lets go of the lock until there may be news. It reports false in
 // place of that once the silence that began at since has lasted for timeout.
 func (s *stream) waitLocked(w *waiter, since time.Time, timeout time.Duration) bool {
-	left := timeout - time.Since(since)
-	if timeout != sock.Forever && left <= 0 {
-		return false
-	}
 	if w.signal == nil {
-		w.signal, w.timer = make(chan struct{}, 1), time.NewTimer(time.Hour)
+		w.signal, w.timer = make(chan struct{}, 1), time.AfterFunc(math.MaxInt64, w.wake)
+		w.timer.Stop()
+	}
+	if timeout != sock.Forever {
+		now, deadline := time.Now(), since.Add(timeout)
+		if !now.Before(deadline) {
+			return false
+		}
+		if !w.due.After(now) || w.due.After(deadline) {
+			w.due = deadline
+			w.timer.Reset(deadline.Sub(now))
+		}
 	}
 	s.conn.mu.Unlock()
-	defer s.conn.mu.Lock()
-	defer w.timer.Stop()
-	if timeout == sock.Forever {
-		<-w.signal
-		return true
-	}
-	w.timer.Reset(left)
-	select {
-	case <-w.signal:
-	case <-w.timer.C:
-	}
+	<-w.signal
+	s.conn.mu.Lock()
 	return true
 }
