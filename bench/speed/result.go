@@ -41,8 +41,10 @@ func (c *cell) text(m metric) string {
 		return figure(v)
 	case c.failed():
 		return "failed"
-	default:
+	case c.err != nil:
 		return c.err.Error()
+	default:
+		return ""
 	}
 }
 
