@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -64,6 +66,53 @@ func TestUpgradesUnderLoadLoseNothingAndKeepVerdicts(t *testing.T) {
 	if left, _ := filepath.Glob(p.Path("admin.sock.[0-9]*")); left != nil {
 		t.Errorf("left behind: %v", left)
 	}
+}
+
+func TestCommandsThatRaceUpgradesAllTakeEffect(t *testing.T) {
+	t.Parallel()
+	a, b := NewApp(t, "a"), NewApp(t, "b")
+	p := Start(t, Config(a, b))
+	stop := load(t, p, a, b)
+	var finished atomic.Bool
+	var others sync.WaitGroup
+	repeat := func(step func() error) {
+		others.Go(func() {
+			for !finished.Load() {
+				if err := step(); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	defer others.Wait()
+	defer finished.Store(true)
+	repeat(func() error {
+		_, err := p.Admin.Reload(t.Context())
+		time.Sleep(10 * time.Millisecond)
+		return err
+	})
+	repeat(func() error {
+		_, errDrain := p.Admin.Drain(t.Context(), "api", "a", api.DrainOptions{})
+		before := a.Requests.Load()
+		time.Sleep(20 * time.Millisecond)
+		node, errNode := p.Admin.Node(t.Context(), "api", "a")
+		if errNode == nil && (node.State != api.Drained || a.Requests.Load() != before) {
+			errNode = fmt.Errorf("after its drain a is %s, and got %d requests", node.State, a.Requests.Load()-before)
+		}
+		_, errEnable := p.Admin.Enable(t.Context(), "api", "a")
+		return errors.Join(errDrain, errNode, errEnable)
+	})
+
+	for range 3 {
+		rival := later(func() error {
+			_, err := p.Admin.Upgrade(t.Context())
+			return err
+		})
+		upgrade(t, p)
+		must(t, rival())
+	}
+	stop()
 }
 
 func TestDrainWaitsForEveryOldProcess(t *testing.T) {
