@@ -17,7 +17,7 @@ const protocolHTTP2 = "h2"
 func (c *connection) serveHTTP2() {
 	c.conn.SetWriteTimeout(unrouted.timeout)
 	front := &multiplexed{client: &c.client}
-	conn := c.server.workers.WithClient(c.conn, front, c.server.table.Load().clients.timeouts())
+	conn := c.server.http2.WithClient(c.conn, front, c.server.table.Load().clients.timeouts())
 	front.conn = conn
 	c.setFront(front)
 	conn.Serve(c.close)

@@ -35,7 +35,7 @@ type Server struct {
 	spooled    atomic.Int64 // bytes on disk
 	retiring   atomic.Bool
 	complaints complaints
-	workers    *http2.Workers
+	http2      *http2.Endpoint
 
 	mu      sync.Mutex
 	clients map[*client]struct{}
@@ -52,7 +52,7 @@ type Server struct {
 func NewServer(log *zap.Logger) *Server {
 	s := &Server{
 		log:        log,
-		workers:    http2.NewWorkers(log),
+		http2:      http2.NewEndpoint(log),
 		born:       time.Now(),
 		maxClients: clientLimit(),
 		clients:    make(map[*client]struct{}),

@@ -73,7 +73,7 @@ func (p *transport) dialHTTP2(x *exchange) (*http2.Conn, error) {
 		return nil, err
 	}
 	socket.SetWriteTimeout(unrouted.timeout)
-	conn := server.workers.WithNode(socket, u.TLS != nil, message.Timeouts{Head: u.ConnectTimeout, Idle: u.IdleTimeout})
+	conn := server.http2.WithNode(socket, u.TLS != nil, message.Timeouts{Head: u.ConnectTimeout, Idle: u.IdleTimeout})
 	go conn.Serve(func() {
 		socket.Close()
 		p.mu.Lock()

@@ -38,13 +38,14 @@ func framedNode(t *testing.T, script func(f frames, request *http2.MetaHeadersFr
 	})
 }
 
-func (f frames) head(id uint32, end bool, pairs ...string) {
+// head sends an answer without content.
+func (f frames) head(id uint32, pairs ...string) {
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	for i := 0; i < len(pairs); i += 2 {
 		encoder.WriteField(hpack.HeaderField{Name: pairs[i], Value: pairs[i+1]})
 	}
-	f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: end})
+	f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true})
 }
 
 func speaksHTTP2(s *setup) { s.upstream.HTTP2, s.pool.Hold = true, 0 }
@@ -60,7 +61,7 @@ func TestHTTP2NodeGetsTheFieldsInOrder(t *testing.T) {
 				seen = append(seen, field.Name+"="+field.Value)
 			}
 		}
-		f.head(request.StreamID, true, ":status", "200", "seen", " "+strings.Join(seen, " "))
+		f.head(request.StreamID, ":status", "200", "seen", " "+strings.Join(seen, " "))
 	})}, speaksHTTP2)
 	const want = ":method=POST :scheme=http :authority=a.test :path=/?q content-length=2 z=1 a=2 via=1.1 hlb te=trailers"
 	if got := r.dial().say(smallPost).expect(200, "").Header.Get("Seen"); got != want {
@@ -81,7 +82,7 @@ func TestWriteIsSentAgainOnlyIfTheHTTP2NodeDidNotTakeIt(t *testing.T) {
 		"protocol error": {func(f frames, _ uint32) { f.WriteData(101, true, nil) }, 502, 1},
 		"within GOAWAY": {func(f frames, id uint32) {
 			f.WriteGoAway(id, http2.ErrCodeNo, nil)
-			f.head(id, true, ":status", "201")
+			f.head(id, ":status", "201")
 		}, 201, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,7 +91,7 @@ func TestWriteIsSentAgainOnlyIfTheHTTP2NodeDidNotTakeIt(t *testing.T) {
 				if sent.Add(1) == 1 {
 					c.first(f, request.StreamID)
 				} else {
-					f.head(request.StreamID, true, ":status", "200")
+					f.head(request.StreamID, ":status", "200")
 				}
 			})}, speaksHTTP2)
 			client := r.dial()
@@ -137,7 +138,7 @@ func TestMalformedHTTP2AnswersGet502(t *testing.T) {
 				if pairs == nil {
 					f.WriteData(request.StreamID, true, nil)
 				} else {
-					f.head(request.StreamID, true, pairs...)
+					f.head(request.StreamID, pairs...)
 				}
 			})}, speaksHTTP2)
 			r.dial().say(smallPost).expect(502)
@@ -185,7 +186,7 @@ func TestDrainClosesTheConnectionToAnHTTP2Node(t *testing.T) {
 	t.Parallel()
 	closed := make(chan struct{})
 	r := newRig(t, []string{framedNode(t, func(f frames, request *http2.MetaHeadersFrame) {
-		f.head(request.StreamID, true, ":status", "200")
+		f.head(request.StreamID, ":status", "200")
 		for _, err := f.ReadFrame(); err != io.EOF; _, err = f.ReadFrame() { //nolint:errorlint // The framer returns it bare.
 			if err != nil {
 				return

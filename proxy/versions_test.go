@@ -318,7 +318,7 @@ func limitsBodiesAndHeads(t *testing.T, h hops) {
 	v.expect(v.request("POST", "/", unsized("0123456789a")), 413)
 	v.expect(v.request("GET", "/", nil, "X-Large", strings.Repeat("a", 60<<10)), 200)
 	// An HTTP/2 or HTTP/3 client has been told the limit, and may not even try.
-	if g := v.do(v.request("GET", "/", nil, "X-Large", strings.Repeat("a", 70<<10))); g.StatusCode != 431 && (g.err == nil || h.client == "HTTP/1.1") {
+	if g := v.do(v.request("GET", "/", nil, "X-Large", strings.Repeat("a", 70<<10))); g.StatusCode != http.StatusRequestHeaderFieldsTooLarge && (g.err == nil || h.client == "HTTP/1.1") {
 		t.Errorf("a large head got %d, %v", g.StatusCode, g.err)
 	}
 }

@@ -37,8 +37,8 @@ func (n *node) settle() {
 }
 
 // WithNode returns a connection with a node, over TLS if secure.
-func (w *Workers) WithNode(t Transport, secure bool, timeouts message.Timeouts) *Conn {
-	c := w.newConn(t, timeouts)
+func (e *Endpoint) WithNode(t Transport, secure bool, timeouts message.Timeouts) *Conn {
+	c := e.newConn(t, timeouts)
 	c.node = &node{secure: secure, maxStreams: MaxStreams, settled: make(chan struct{})}
 	c.input.trims = true
 	_, _ = c.output.Write([]byte(Preface))

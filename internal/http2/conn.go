@@ -53,7 +53,7 @@ var goAwayPing = [8]byte{'g', 'o', ' ', 'a', 'w', 'a', 'y', '.'}
 
 // Conn is a connection with a client or with a node.
 type Conn struct {
-	workers   *Workers
+	endpoint  *Endpoint
 	transport Transport
 	// A connection has a handler if the peer is a client, and else a node.
 	handler  message.Handler
@@ -93,8 +93,8 @@ type Conn struct {
 	phaseSince, idleSince, headSince time.Time
 }
 
-func (w *Workers) newConn(t Transport, timeouts message.Timeouts) *Conn {
-	c := &Conn{workers: w, transport: t, timeouts: timeouts, initialWindow: defaultWindow}
+func (e *Endpoint) newConn(t Transport, timeouts message.Timeouts) *Conn {
+	c := &Conn{endpoint: e, transport: t, timeouts: timeouts, initialWindow: defaultWindow}
 	c.changed.L = &c.mu
 	c.output.window = defaultWindow
 	c.input.init()
@@ -114,7 +114,6 @@ func (c *Conn) greet(setting http2.Setting) {
 // return long before the end. It calls done once every handler has returned,
 // or every call is closed, and the transport is only good for closing.
 func (c *Conn) Serve(done func()) {
-	c.workers.countConns(1)
 	c.mu.Lock()
 	c.done = done
 	c.idleSince = time.Now()
@@ -127,8 +126,8 @@ func (c *Conn) Serve(done func()) {
 
 // read acts on frames until the connection ends or falls silent.
 func (c *Conn) read(err error) {
-	for err == nil {
-		err = c.readFrame()
+	if err == nil {
+		err = cmp.Or(c.readFrames(), errInternal)
 	}
 	c.startUnstarted()
 	if errors.Is(err, errSilent) {
@@ -145,8 +144,16 @@ func (c *Conn) read(err error) {
 		c.changed.Wait()
 	}
 	c.mu.Unlock()
-	c.workers.countConns(-1)
 	c.done()
+}
+
+// readFrames returns nil only after a panic.
+func (c *Conn) readFrames() (err error) {
+	defer c.endpoint.contain()
+	for err == nil {
+		err = c.readFrame()
+	}
+	return err
 }
 
 // fail tells the peer of its error.

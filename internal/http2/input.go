@@ -32,6 +32,7 @@ const (
 // The errors that end a connection.
 var (
 	errProtocol     error = http2.ConnectionError(http2.ErrCodeProtocol)
+	errInternal     error = http2.ConnectionError(http2.ErrCodeInternal)
 	errFrameSize    error = http2.ConnectionError(http2.ErrCodeFrameSize)
 	errFlowControl  error = http2.ConnectionError(http2.ErrCodeFlowControl)
 	errCompression  error = http2.ConnectionError(http2.ErrCodeCompression)

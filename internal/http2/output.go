@@ -73,7 +73,8 @@ func (o *output) addFrame(kind http2.FrameType, flags http2.Flags, id uint32, pa
 	batch := o.open()
 	b := binary.BigEndian.AppendUint32(*batch, uint32(len(payload))<<8|uint32(kind))
 	b = binary.BigEndian.AppendUint32(append(b, byte(flags)), id)
-	*batch = append(b, payload...)
+	b = append(b, payload...)
+	*batch = b
 }
 
 func (o *output) addBlock(id uint32, block []byte, end bool) {
@@ -132,7 +133,7 @@ func (o *output) leave(s *stream) {
 // flusher is a connection as the job of writing its output.
 type flusher Conn
 
-func (f *flusher) run() {
+func (f *flusher) Run() {
 	c := (*Conn)(f)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -142,7 +143,7 @@ func (f *flusher) run() {
 // flushLocked sees to it that the output is written, without waiting.
 func (c *Conn) flushLocked() {
 	if c.claimOutputLocked() {
-		c.workers.start((*flusher)(c))
+		c.endpoint.start((*flusher)(c))
 	}
 }
 

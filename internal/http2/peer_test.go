@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/hlb/hlb/internal/message"
+	"github.com/hlb/hlb/internal/workers"
 )
 
 var testTimeouts = message.Timeouts{Head: 10 * time.Second, Idle: time.Minute}
@@ -39,14 +40,15 @@ type wire struct {
 	shut    bool
 }
 
-func newWire() *wire { return &wire{arrivals: make(chan []byte, 1<<16), cut: make(chan struct{})} }
+func newWire() *wire { return &wire{arrivals: make(chan []byte, 1024), cut: make(chan struct{})} }
 
 func (w *wire) Peek(patience time.Duration) ([]byte, error) {
 	var expired <-chan time.Time
 	if patience > 0 {
 		expired = time.After(patience)
 	}
-	for open := true; len(w.unread) == 0; {
+	for len(w.unread) == 0 {
+		var open bool
 		select {
 		case w.unread, open = <-w.arrivals:
 			if !open {
@@ -171,7 +173,9 @@ func scriptFromStart(t *testing.T, handler handlerFunc, test func(*peer)) {
 		p := &peer{t: t, wire: newWire(), done: make(chan struct{}), content: map[uint32][]byte{}}
 		p.Framer = http2.NewFramer(&p.pending, &p.wire.sent)
 		p.AllowIllegalWrites = true
-		p.conn = NewWorkers(zap.NewNop()).WithClient(p.wire, handler, testTimeouts)
+		endpoint := NewEndpoint(zap.NewNop())
+		endpoint.start = func(job workers.Job) { go job.Run() } // Shared workers would outlive the bubble.
+		p.conn = endpoint.WithClient(p.wire, handler, testTimeouts)
 		p.ReadMetaHeaders = hpack.NewDecoder(headerTableSize, nil)
 		go p.conn.Serve(func() { close(p.done) })
 		defer func() {

@@ -3,15 +3,14 @@ package http2
 import (
 	"errors"
 
-	"go.uber.org/zap"
 	"golang.org/x/net/http2"
 
 	"github.com/hlb/hlb/internal/message"
 )
 
 // WithClient returns a connection with a client, which is to send the Preface.
-func (w *Workers) WithClient(t Transport, h message.Handler, timeouts message.Timeouts) *Conn {
-	c := w.newConn(t, timeouts)
+func (e *Endpoint) WithClient(t Transport, h message.Handler, timeouts message.Timeouts) *Conn {
+	c := e.newConn(t, timeouts)
 	c.handler = h
 	c.greet(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: MaxStreams})
 	return c
@@ -45,7 +44,7 @@ func (c *Conn) readRequest(id uint32, block []byte, ended bool) error {
 	if s.request.Length == message.UnknownLength {
 		c.input.unstarted = s
 	} else {
-		c.workers.start(s)
+		c.endpoint.start(s)
 	}
 	if errors.Is(s.fault, message.ErrMalformed) {
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
@@ -64,12 +63,12 @@ func (c *Conn) startUnstarted() {
 		if s.body.ended && !s.reset.Load() {
 			s.request.Length = s.body.stored()
 		}
-		c.workers.start(s)
+		c.endpoint.start(s)
 	}
 }
 
-// run is a client's stream as a worker's job.
-func (s *stream) run() {
+// Run is a client's stream as a worker's job.
+func (s *stream) Run() {
 	c := s.conn
 	survived := s.serve()
 
@@ -87,11 +86,7 @@ func (s *stream) run() {
 }
 
 func (s *stream) serve() (survived bool) {
-	defer func() {
-		if !survived {
-			s.conn.workers.log.Error("a request ended in a panic", zap.Any("panic", recover()), zap.Stack("stack"))
-		}
-	}()
+	defer s.conn.endpoint.contain()
 	if s.fault != nil {
 		s.conn.handler.Refuse(&s.request, s, s.fault)
 	} else if !s.reset.Load() {

@@ -23,7 +23,7 @@ func listen(t *testing.T, handler handlerFunc) *net.TCPAddr {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { listener.Close() })
-	server := NewWorkers(zap.NewNop())
+	server := NewEndpoint(zap.NewNop())
 	go func() {
 		for {
 			accepted, err := listener.Accept()

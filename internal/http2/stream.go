@@ -63,7 +63,7 @@ type streamState struct {
 }
 
 func (c *Conn) newStream(id uint32) *stream {
-	s, _ := c.workers.streams.Get().(*stream)
+	s, _ := c.endpoint.streams.Get().(*stream)
 	if s == nil {
 		s = new(stream)
 	}
@@ -91,10 +91,10 @@ func (s *stream) finishLocked() {
 }
 
 func (s *stream) recycleLocked() {
-	workers := s.conn.workers
+	endpoint := s.conn.endpoint
 	s.body.release()
 	s.conn = nil
-	workers.streams.Put(s)
+	endpoint.streams.Put(s)
 }
 
 // resetLocked ends the stream from this side, unless it is closed already.
