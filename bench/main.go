@@ -13,13 +13,16 @@ import (
 	"github.com/hlb/hlb/bench/churn"
 	"github.com/hlb/hlb/bench/drills"
 	"github.com/hlb/hlb/bench/speed"
+	"github.com/hlb/hlb/bench/stress"
 )
 
 // commands each have a method Run(context.Context) error.
 type commands struct {
-	Speed         speed.Command   `cmd:"" help:"Measure CPU, throughput, latency and memory beside other proxies."`
-	Deploy        churn.Deploy    `cmd:"" help:"Roll, reload and upgrade under load, and check that nothing is lost."`
-	Soak          churn.Soak      `cmd:"" help:"Run seeded faults and operations under load, and check for mix-ups and leaks."`
+	Speed  speed.Command  `cmd:"" help:"Measure CPU, throughput, latency and memory beside other proxies."`
+	Deploy churn.Deploy   `cmd:"" help:"Roll, reload and upgrade under load, and check that nothing is lost."`
+	Soak   churn.Soak     `cmd:"" help:"Run seeded faults and operations under load, and check for mix-ups and leaks."`
+	Stress stress.Command `cmd:"" help:"Put hlb under hostile clients, broken nodes and shortages."`
+
 	Drills        drills.Command  `cmd:"" help:"Make instances fail behind hlb and other proxies, and count what clients lose."`
 	DrillInstance drills.Instance `cmd:"" hidden:""`
 }

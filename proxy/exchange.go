@@ -56,6 +56,9 @@ type progress struct {
 	// latency, if set, is what the meter gets in place of the whole duration.
 	latency time.Duration
 
+	// bodyBegan is how long after Time the body was first asked for.
+	bodyBegan time.Duration
+
 	forwarding
 	continued bool // a 100 has been sent
 	answering bool // the final head has gone to out

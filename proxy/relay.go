@@ -165,7 +165,7 @@ func (x *exchange) noteStream(response *message.Response) {
 	}
 	contentType := response.Header.Get(message.ContentType)
 	x.events.open = hasPrefixFold(contentType, "text/event-stream")
-	x.streaming = x.events.open || hasPrefixFold(contentType, "application/grpc")
+	x.streaming = x.events.open || hasPrefixFold(contentType, grpcType)
 	if !x.streaming {
 		return
 	}

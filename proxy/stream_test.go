@@ -149,6 +149,14 @@ func TestSilenceEndsARequest(t *testing.T) {
 	dial(t, r.tlsAddr).say("\x16\x03").isClosed()
 }
 
+func TestOnlyALongAndSlowBodyIsDripping(t *testing.T) {
+	t.Parallel()
+	if dripping(1, 29*time.Second, time.Second) || dripping(1, 59*time.Second, time.Minute) ||
+		dripping(400_000, time.Hour, time.Minute) || !dripping(61, 61*time.Second, time.Minute) {
+		t.Error("the floor on a body's rate is misplaced")
+	}
+}
+
 func TestAClientThatNeverReadsIsDropped(t *testing.T) {
 	t.Parallel()
 	failed := make(chan error, 1)

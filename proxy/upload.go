@@ -62,8 +62,29 @@ func (x *exchange) inviteBody() {
 	}
 }
 
-// nextPiece is the stream's Next, counted and held to the body limit.
+// A timeout on silence alone would let a client hold a node for ever with a
+// byte a minute. So after a grace, a body must have averaged minBodyRate.
+const (
+	minBodyRate  = 100 // bytes a second
+	minRateGrace = 30 * time.Second
+)
+
+func dripping(bytes int64, took, timeout time.Duration) bool {
+	return took > max(timeout, minRateGrace) && float64(bytes) < minBodyRate*took.Seconds()
+}
+
+// nextPiece is the stream's Next, counted and held to the limits on a body. One
+// that is a side of a conversation may take its time.
 func (x *exchange) nextPiece() ([]byte, error) {
+	switch received := x.entry.BytesIn; {
+	case received == 0:
+		x.bodyBegan = time.Since(x.entry.Time)
+	case received == x.request.Length:
+	case dripping(received, time.Since(x.entry.Time)-x.bodyBegan, x.limits.timeout):
+		if !x.signals.has(signalWriting) && !isGRPC(x.request) {
+			return nil, faultClientTimeout
+		}
+	}
 	piece, err := x.stream.Next()
 	if x.entry.BytesIn += int64(len(piece)); x.limits.body > 0 && x.entry.BytesIn > x.limits.body {
 		return nil, faultBodyTooLarge

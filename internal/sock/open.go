@@ -20,7 +20,7 @@ func NewAcceptor(l net.Listener) (*Acceptor, error) {
 	}
 	raw, err := listener.SyscallConn()
 	if err == nil {
-		err = raw.Control(keepAlive)
+		err = raw.Control(tuneListener)
 	}
 	return &Acceptor{listener}, err
 }

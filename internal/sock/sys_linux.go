@@ -35,13 +35,16 @@ func sendWith(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
 	return int(n), errno
 }
 
-// keepAlive has the kernel find a dead peer within about two minutes.
-func keepAlive(fd uintptr) {
+// tuneListener sets what accepted connections inherit. The kernel is to find a
+// dead peer within about two minutes, and not to queue megabytes for one that
+// does not read.
+func tuneListener(fd uintptr) {
 	// None of these fails on a TCP socket.
 	_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
 	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 60)
 	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
 	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
 }
 
 // SendFile sends the output and then a part of a file.

@@ -20,7 +20,7 @@ func send(fd uintptr, first, _ []byte) (int, syscall.Errno) {
 	return n, errnoOf(err)
 }
 
-func keepAlive(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1) }
+func tuneListener(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1) }
 
 // SendFile sends the output and then a part of a file.
 func (c *Conn) SendFile(file *os.File, offset, length int64) error {
