@@ -24,6 +24,7 @@ import (
 	"github.com/hlb/hlb/internal/config"
 	"github.com/hlb/hlb/internal/events"
 	"github.com/hlb/hlb/internal/handover"
+	"github.com/hlb/hlb/internal/heap"
 	"github.com/hlb/hlb/internal/listen"
 	"github.com/hlb/hlb/internal/metrics"
 	"github.com/hlb/hlb/internal/monitor"
@@ -160,6 +161,7 @@ func Run(ctx context.Context, o Options) (Report, error) {
 	d.systemd.ready()
 	if orders != nil {
 		go d.obey(orders)
+		d.chores.Go(func() { heap.Govern(d.serving) })
 	}
 	if o.Ready != nil {
 		o.Ready(d.Status(ctx))
