@@ -247,6 +247,7 @@ func TestSpellingsThatMeanTheSame(t *testing.T) {
 	for name, text := range map[string]string{
 		"BOM":          "\uFEFF" + clean,
 		"CRLF":         strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":           strings.ReplaceAll(clean, "\n", "\r"),
 		"no last line": strings.TrimSpace(clean),
 		"host case":    strings.Replace(clean, "*.example.test", "*.Example.TEST.", 1),
 		"Unicode host": strings.Replace(clean, "xn--bcher-kva", "Bücher", 1),

@@ -86,7 +86,7 @@ func checkAnswer(t interface{ Fatalf(string, ...any) }, text string) {
 		t.Fatalf("%v is not a list of problems", err)
 	}
 	for _, p := range problems {
-		if p.Line < 1 || p.Line > 1+strings.Count(text, "\n") || p.Message == "" || strings.ContainsAny(p.Source+p.Summary(), "\n\x1b") {
+		if p.Line < 1 || p.Line > 1+strings.Count(text, "\n")+strings.Count(text, "\r") || p.Message == "" || strings.ContainsAny(p.Source+p.Summary(), "\n\x1b") {
 			t.Fatalf("%#v", p)
 		}
 	}

@@ -123,7 +123,8 @@ func TestEachMistakeIsReportedOnceWithItsMend(t *testing.T) {
 		{"state_dir = \"caf\xe9\" #!", "save it as UTF-8"},
 	} {
 		problems := problemsOf(t, c.text)
-		line := 1 + strings.Count(c.text[:strings.Index(c.text, "#!")], "\n")
+		before, _, _ := strings.Cut(c.text, "#!")
+		line := 1 + strings.Count(before, "\n")
 		if len(problems) != 1 || problems[0].Line != line || !strings.Contains(problems[0].Summary(), c.want) {
 			t.Errorf("%s\nwant one problem on line %d with %q, got %v", c.text, line, c.want, problems)
 		}

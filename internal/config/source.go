@@ -77,9 +77,11 @@ func (l *loader) parse(name string, text []byte) *sourceFile {
 	return file
 }
 
-// plainText undoes what editors on Windows do to a file.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// plainText undoes what the editors of other systems do to a file.
 func plainText(text []byte) []byte {
-	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
+	return []byte(lineEnds.Replace(strings.TrimPrefix(string(text), "\uFEFF")))
 }
 
 // syntaxMistake rewords the complaints of HCL that speak past their cause.

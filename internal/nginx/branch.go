@@ -42,6 +42,9 @@ func (sc *script) parseTest(words []string) (t test, err error) {
 	if len(words) != 1 && len(words) != 3 {
 		return t, errors.New("this form of condition is not converted")
 	}
+	if len(words) == 3 && words[0] == "$ssl_protocol" && words[2] == "" {
+		words = []string{"$scheme", words[1], "http"}
+	}
 	if t.subject, err = sc.translate(words[0]); err != nil {
 		return t, err
 	}

@@ -21,7 +21,7 @@ var sentAnyway = map[string][]string{
 	"x-request-id":      {"$request_id"},
 }
 
-var timingVariable = regexp.MustCompile(`\$\{?(msec|time_\w+|date_\w+|request_time|upstream_(\w+_time|status)|hostname|pid|connection|nginx_version|server_addr)\b`)
+var diagnosticVariable = regexp.MustCompile(`\$\{?(msec|time_\w+|date_\w+|request_time|upstream_(\w+_time|status)|hostname|pid|connection|nginx_version|server_addr|remote_port|status|ssl_protocol|ssl_cipher)\b`)
 
 // field translates the name and value of a header.
 func (b *routeBuilder) field(d *directive, name, value string) (string, bool) {
@@ -32,7 +32,7 @@ func (b *routeBuilder) field(d *directive, name, value string) (string, bool) {
 		d.judge(Unnecessary, forwarding)
 	case message.KindOf(name) == message.Host:
 		d.judge(Differs, "an answer has no Host, so none is sent")
-	case timingVariable.MatchString(value):
+	case diagnosticVariable.MatchString(value):
 		d.judge(Differs, "this diagnostic header is not sent; the access log has the times and the node")
 	default:
 		d.judge(Converted, "")

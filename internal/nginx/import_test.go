@@ -80,6 +80,7 @@ func TestSpellingsThatMeanTheSame(t *testing.T) {
 	for name, text := range map[string]string{
 		"BOM":             "\uFEFF" + clean,
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
 		"Latin-1 comment": strings.ReplaceAll(clean, "# managed", "# g\xe9r\xe9"),
 		"host case":       strings.ReplaceAll(clean, "server_name shop.example.com", "server_name Shop.Example.COM"),
 	} {
@@ -163,6 +164,7 @@ func TestConversions(t *testing.T) {
 		`server { set $x '$${y}'; return 200 '%{y} {host} "q"'; }`:            `body = "%%{{y} {{host} \"q\""`,
 		"server { location / { proxy_pass http://[::1]:8000; } }":             `address = "[::1]:8000"`,
 		"server { location /a/ { proxy_pass http://unix:/run/a.sock:/b/; } }": `add_prefix = "/b/"`,
+		`server { if ($ssl_protocol = "") { return 301 https://a.test/; } }`:  `when = { scheme = "http" }`,
 		"server { more_set_headers 'Server: x'; return 204; }":                `response_headers = { "Server" = "x" }`,
 	} {
 		if result := mustImport(t, text); !strings.Contains(squeezed(result), want) || result.Complete() != (want != "") {

@@ -50,6 +50,7 @@ var leftOut = []struct {
 	{Differs, "hlb adds no charset to a Content-Type; pages should name their own", "charset"},
 	{Unnecessary, "hlb does not recode text", "charset_types source_charset"},
 	{Differs, "hlb does not slow transfers down", "limit_rate limit_rate_after proxy_limit_rate"},
+	{Differs, "hlb passes trace headers on, and has metrics of its own", "otel_* opentracing* opentelemetry* vhost_traffic_status* status_zone"},
 	{Unsupported, notHTTP, "fastcgi_pass uwsgi_pass scgi_pass memcached_pass passenger_enabled"},
 	{Unnecessary, "only matters to a protocol that hlb does not speak", "fastcgi_* uwsgi_* scgi_* passenger_*"},
 	{Unsupported, "hlb proxies HTTP only", "stream mail rtmp"},

@@ -164,10 +164,9 @@ func (l *location) longestPrefix(path string) *location {
 func (l *location) flatten() []*location {
 	var early, late []*location
 	for _, child := range l.inner {
-		switch inside := child.flatten(); {
-		case child.kind == regexKind:
+		if inside := child.flatten(); child.kind == regexKind {
 			late = append(append(late, inside...), child)
-		default:
+		} else {
 			early = append(append(early, child), inside...)
 		}
 	}

@@ -47,8 +47,10 @@ type parser struct {
 	line       int
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 func parse(file, text string) ([]*directive, error) {
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
+	text = lineEnds.Replace(strings.TrimPrefix(text, "\uFEFF"))
 	p := &parser{file: file, rest: text, line: 1}
 	if before, _, found := strings.Cut(text, "\x00"); found {
 		p.line += strings.Count(before, "\n")
@@ -61,13 +63,11 @@ func (p *parser) errorf(format string, args ...any) error {
 	return (&directive{file: p.file, line: p.line}).errorf(format, args...)
 }
 
-func (p *parser) advance(n int) string {
-	taken := p.rest[:n]
-	p.rest, p.line = p.rest[n:], p.line+strings.Count(taken, "\n")
-	return taken
+func (p *parser) advance(n int) {
+	p.rest, p.line = p.rest[n:], p.line+strings.Count(p.rest[:n], "\n")
 }
 
-const spaces = " \t\r\n"
+const spaces = " \t\n"
 
 // more skips spaces and comments, and reports whether anything follows.
 func (p *parser) more() bool {

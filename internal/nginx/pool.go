@@ -167,6 +167,9 @@ func convertNode(content *body, d *directive, address, name string) {
 	if parameter(d, "max_conns") != "" {
 		d.judge(Differs, "max_conns was left out; max_requests in the pool caps every node, and queues the rest")
 	}
+	if strings.HasPrefix(address, "unix:/tmp/") {
+		d.judge(Differs, "the packaged hlb has a /tmp of its own; move the socket to /run")
+	}
 	if slices.Contains(d.args, "resolve") {
 		d.judge(Differs, "it became one node; a dns block makes a node of each of the name's addresses")
 	}

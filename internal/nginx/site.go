@@ -265,8 +265,10 @@ func (s *site) serverRewrites() (rewrites []rewrite, answers []*route) {
 func (s *site) addNamedRoutes(routes []*route) []*route {
 	named := map[string]*route{}
 	var order []*route
-	for i := 0; i < len(s.wanted); i++ {
-		if name := s.wanted[i]; named[name] == nil {
+	// Converting one may want another.
+	for len(s.wanted) > 0 {
+		name := s.wanted[0]
+		if s.wanted = s.wanted[1:]; named[name] == nil {
 			named[name] = s.convertLocation(s.root.exacts[name])[0]
 			order = append(order, named[name])
 		}
