@@ -15,7 +15,7 @@ import (
 	"github.com/hlb/hlb/pool"
 )
 
-// frames is a node's side of an HTTP/2 connection.
+// frames is one end of an HTTP/2 connection.
 type frames struct{ *http2.Framer }
 
 // framedNode calls script for each request once it is whole.
@@ -38,7 +38,7 @@ func framedNode(t *testing.T, script func(f frames, request *http2.MetaHeadersFr
 	})
 }
 
-// head sends an answer without content.
+// head sends a message without content.
 func (f frames) head(id uint32, pairs ...string) {
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)

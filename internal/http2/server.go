@@ -87,13 +87,24 @@ func (s *stream) Run() {
 
 func (s *stream) serve() (survived bool) {
 	defer s.conn.endpoint.contain()
-	if s.fault != nil {
-		s.conn.handler.Refuse(&s.request, s, s.fault)
-	} else if !s.reset.Load() {
-		s.conn.handler.Serve(&s.request, s)
+	switch handler := s.conn.handler; {
+	case errors.Is(s.fault, message.ErrMalformed):
+		handler.Refuse(&s.request, unheard{s}, s.fault)
+	case s.fault != nil:
+		handler.Refuse(&s.request, s, s.fault)
+	case !s.reset.Load():
+		handler.Serve(&s.request, s)
 	}
 	return true
 }
+
+// unheard is a stream whose reset was the answer. It takes the handler's all
+// the same, so that the client does not seem to have left.
+type unheard struct{ *stream }
+
+func (unheard) Head(*message.Response) error { return nil }
+func (unheard) Write([]byte) error           { return nil }
+func (unheard) End(message.Header) error     { return nil }
 
 func (s *stream) Interim(r *message.Response) error {
 	s.conn.mu.Lock()
