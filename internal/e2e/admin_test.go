@@ -119,7 +119,7 @@ func TestRollLockHoldsRequestsForAPoolOfOne(t *testing.T) {
 	p := Start(t, Pool("api", `hold = "0s"`, NewApp(t, "a"))+Site)
 	lock := lockRoll(t, p, api.RollOptions{Hold: time.Hour})
 	drainNode(t, p, "a", api.DrainOptions{Force: true})
-	request := later(func() string { return fetch(http.DefaultClient, http.MethodPost, p.URL) })
+	request := later(func() string { return post(http.DefaultClient, p.URL) })
 	p.Await("the request is held", func(s *api.Status) bool { return s.Pools[0].Held == 1 })
 	expect(t, p.Run("enable", "a"), 0)
 	if got := request(); got != "200 a" {

@@ -46,28 +46,21 @@ func later[T any](work func() T) (result func() T) {
 }
 
 // hang starts a request that stays in flight on a, which must be the only node
-// that serves. Its result is the status and the body, or the error.
+// that serves. Its result is that of post.
 func hang(t *testing.T, p *Proxy, a *App) (result func() string) {
 	t.Helper()
 	before := a.Active.Load()
 	result = later(func() string {
 		client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-		return fetch(client, http.MethodPost, p.URL+"/hang")
+		return post(client, p.URL+"/hang")
 	})
 	Eventually(t, "the request reaches "+a.Name, func() bool { return a.Active.Load() > before })
 	return result
 }
 
-func fetch(client *http.Client, method, url string) string {
-	var payload io.Reader
-	if method == http.MethodPost {
-		payload = strings.NewReader("payload")
-	}
-	req, err := http.NewRequest(method, url, payload)
-	if err != nil {
-		return err.Error()
-	}
-	resp, err := client.Do(req)
+// post returns the status and the body, or the error.
+func post(client *http.Client, url string) string {
+	resp, err := client.Post(url, "text/plain", strings.NewReader("payload"))
 	if err != nil {
 		return err.Error()
 	}
@@ -98,7 +91,7 @@ func load(t *testing.T, p *Proxy, apps ...*App) (stop func()) {
 			defer client.CloseIdleConnections()
 			for !stopped.Load() {
 				sent.Add(1)
-				if got := fetch(client, http.MethodPost, p.URL); !strings.HasPrefix(got, "200 ") {
+				if got := post(client, p.URL); !strings.HasPrefix(got, "200 ") {
 					t.Errorf("a request under load got: %s", got)
 					return
 				}

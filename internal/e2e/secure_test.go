@@ -70,7 +70,7 @@ func TestHTTP2AndHTTP3RequestsOutlastUpgrades(t *testing.T) {
 	}
 	var requests []func() string
 	for _, client := range clients() {
-		requests = append(requests, later(func() string { return fetch(client, http.MethodPost, url+"/hang") }))
+		requests = append(requests, later(func() string { return post(client, url+"/hang") }))
 	}
 	Eventually(t, "both are in flight", func() bool { return a.Active.Load() == 2 })
 
@@ -84,7 +84,7 @@ func TestHTTP2AndHTTP3RequestsOutlastUpgrades(t *testing.T) {
 	}
 	p.Await("the old processes have exited", noOldProcess)
 	for i, client := range clients() {
-		if got := fetch(client, http.MethodPost, url); got != "200 a" {
+		if got := post(client, url); got != "200 a" {
 			t.Errorf("a new HTTP/%d request got: %s", i+2, got)
 		}
 	}
