@@ -40,7 +40,7 @@ func application() http.Handler {
 	answer := func(path string, status int, body string) {
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(status)
-			io.WriteString(w, body)
+			fmt.Fprint(w, body)
 		})
 	}
 	answer("/ok", http.StatusOK, "all is well")
@@ -52,10 +52,10 @@ func application() http.Handler {
 			w.WriteHeader(http.StatusBadRequest)
 		}
 	})
-	mux.HandleFunc("/host", func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Proto+" "+r.Host) })
+	mux.HandleFunc("/host", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Proto+" "+r.Host) })
 	mux.HandleFunc("/endless", func(w http.ResponseWriter, r *http.Request) {
 		for r.Context().Err() == nil {
-			w.Write(make([]byte, 4096))
+			_, _ = w.Write(make([]byte, 4096))
 		}
 	})
 	mux.HandleFunc("/big-head", func(w http.ResponseWriter, _ *http.Request) {
@@ -162,7 +162,7 @@ func TestGRPCProbe(t *testing.T) {
 			return
 		}
 		w.Header().Set("Trailer", "Grpc-Status")
-		io.WriteString(w, answer)
+		fmt.Fprint(w, answer)
 		w.Header().Set("Grpc-Status", "0")
 	}))
 	server.Config.Protocols = new(http.Protocols)

@@ -25,13 +25,20 @@ const (
 
 // logLatency is the base-2 logarithm of a latency in nanoseconds. Averaging
 // these keeps one slow request from outweighing a hundred quick ones.
+//
+// Every request needs one, so it is read off a float's bits: the exponent gives
+// the whole part, and the mantissa the rest to within 0.09.
 type logLatency float64
 
+const mantissaBits, exponentBias = 52, 1023
+
 func toLogLatency(d time.Duration) logLatency {
-	return logLatency(math.Log2(float64(max(d, 0) + latencyFloor)))
+	return logLatency(math.Float64bits(float64(max(d, 0)+latencyFloor)))/(1<<mantissaBits) - exponentBias
 }
 
-func (l logLatency) nanoseconds() float64 { return math.Exp2(float64(l)) }
+func (l logLatency) nanoseconds() float64 {
+	return math.Float64frombits(uint64((l + exponentBias) * (1 << mantissaBits)))
+}
 
 func (l logLatency) duration() time.Duration {
 	return max(time.Duration(l.nanoseconds())-latencyFloor, 0)

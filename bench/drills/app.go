@@ -63,7 +63,7 @@ func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if a.slow.Load() {
 		time.Sleep(200 * time.Millisecond)
 	}
-	io.WriteString(w, r.URL.RawQuery)
+	fmt.Fprint(w, r.URL.RawQuery)
 }
 
 // serve runs until ctx ends, and then finishes its requests as a well-made

@@ -3,6 +3,7 @@ package drills
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -82,9 +83,9 @@ func (c *client) steady(ctx context.Context, rate float64, during func() error) 
 	due := make(chan time.Time)
 	var running sync.WaitGroup
 	var paceErr error
+	began, sent := time.Now(), 0
 	running.Go(func() { paceErr = load.Pace(paced, rate, due) })
 	running.Go(func() {
-		sent := 0
 		for range due {
 			if sent++; sent%5 == 0 {
 				running.Go(func() { c.record(c.post(ctx)) })
@@ -95,7 +96,11 @@ func (c *client) steady(ctx context.Context, rate float64, during func() error) 
 	})
 	err := during()
 	stop()
+	planned := time.Since(began).Seconds() * rate
 	running.Wait()
+	if err == nil && float64(sent+1) < 0.97*planned {
+		err = fmt.Errorf("no result: the machine was too busy, and sent %d of %.0f requests", sent, planned)
+	}
 	return errors.Join(err, paceErr)
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/hlb/hlb/bench/rig"
 	"github.com/hlb/hlb/internal/api"
+	"github.com/hlb/hlb/internal/freeport"
 )
 
 //go:embed configs
@@ -76,10 +77,7 @@ func (t *trial) run(ctx context.Context, program rig.Program, nodes int) (err er
 
 func (t *trial) startInstances(ctx context.Context, nodes int, apps *sync.WaitGroup) error {
 	for i := range nodes {
-		addr, err := rig.FreeAddr()
-		if err != nil {
-			return err
-		}
+		addr := freeport.Addr()
 		if t.addrs = append(t.addrs, addr); i == 0 && t.drill.signals {
 			if err := t.startProcess(ctx); err != nil {
 				return err
