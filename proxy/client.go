@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"crypto/x509"
 	"math"
 	"net/netip"
 	"slices"
@@ -20,6 +21,8 @@ type client struct {
 	secure   bool
 	// clientAuth identifies the client-certificate policy that the handshake met.
 	clientAuth string
+	// subject is that of the certificate that met it, if one was shown.
+	subject string
 
 	// active counts the requests under way. It is negative once the client has
 	// been dismissed.
@@ -40,6 +43,12 @@ type frontEnd interface {
 func (c *client) setPeer(peer netip.Addr) {
 	c.peer = peer.Unmap().WithZone("")
 	c.peerText = c.peer.AppendTo(nil)
+}
+
+func (c *client) setSubject(verified []*x509.Certificate) {
+	if len(verified) > 0 {
+		c.subject = verified[0].Subject.String()
+	}
 }
 
 // setFront hands the connection to another front end.

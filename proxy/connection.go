@@ -47,7 +47,9 @@ func (c *connection) open() {
 			c.close()
 			return
 		}
-		protocol = conn.ConnectionState().NegotiatedProtocol
+		state := conn.ConnectionState()
+		protocol = state.NegotiatedProtocol
+		c.setSubject(state.PeerCertificates)
 	} else if clients.H2C {
 		protocol = c.sniffProtocol(clients.HeadTimeout)
 	}

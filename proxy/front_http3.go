@@ -75,6 +75,7 @@ func udpAddress(address net.Addr) netip.AddrPort { return address.(*net.UDPAddr)
 
 func (s *Server) serveHTTP3(ctx context.Context, q *quic.Conn, log *slog.Logger) {
 	c := q.Context().Value(clientKey{}).(*client)
+	c.setSubject(q.ConnectionState().TLS.PeerCertificates)
 	front := &multiplexed{client: c}
 	conn := http3.NewConn(q, front, s.table.Load().clients.timeouts(), log)
 	front.conn, c.front = conn, front

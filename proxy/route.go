@@ -118,6 +118,10 @@ func (x *exchange) dispatch() {
 		v := &x.routing.values
 		v.Request, v.Target, v.Host, v.RequestID = x.request, target, host, x.entry.RequestID
 		v.Client, v.Port, v.Secure = x.clientAddr, x.client.port, secure
+		// A certificate shown to another site says nothing to this one.
+		if s.clientAuth != "" {
+			v.Subject = x.client.subject
+		}
 		x.serveSite(s)
 	}
 }

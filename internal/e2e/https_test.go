@@ -119,11 +119,17 @@ func TestOwnCertificates(t *testing.T) {
 	at := newPorts()
 	p := Start(t, at.listen()+fmt.Sprintf(`site "www.a.test" {
   %s
+  response_headers {
+    set = { "X-Who" = "<{client_subject}>" }
+  }
   hsts = "1d"
   route "/" { respond = 200 }
 }
 site "admin.a.test" {
   %s
+  response_headers {
+    set = { "X-Who" = "<{client_subject}>" }
+  }
   route "/" { respond = 200 }
 }`, tlsBlock(leaf, ""), tlsBlock(leaf, fmt.Sprintf("client_ca = %q", staff.File))))
 
@@ -132,7 +138,11 @@ site "admin.a.test" {
 		t.Error("a client with no certificate got in")
 	}
 	member.Certificates = []tls.Certificate{staff.Issue("member").Certificate}
-	at.expect(t, http.StatusOK, "admin.a.test", member)
+	for host, want := range map[string]string{"admin.a.test": "<CN=member>", "www.a.test": "<>"} {
+		if who := at.expect(t, http.StatusOK, host, member).Header.Get("X-Who"); who != want {
+			t.Errorf("%s takes the client for %s", host, who)
+		}
+	}
 	at.expect(t, http.StatusMisdirectedRequest, "admin.a.test", visitor)
 
 	visitor.ClientSessionCache = tls.NewLRUClientSessionCache(1)

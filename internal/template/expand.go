@@ -23,6 +23,8 @@ type Values struct {
 	Secure          bool
 	Site, Node      string
 	RequestID, User []byte
+	// Subject is that of the client's certificate, if this site verified one.
+	Subject string
 }
 
 // Append appends the template's text with the values of v, escaped for place.
@@ -81,6 +83,8 @@ func (p *part) appendValue(dst []byte, v *Values, spelled bool) []byte {
 		return append(dst, v.Path.Query...)
 	case clientIP:
 		return v.Client.AppendTo(dst)
+	case clientSubject:
+		return append(dst, v.Subject...)
 	case protocol:
 		return append(dst, v.Request.Version.String()...)
 	case requestID:

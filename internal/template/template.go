@@ -52,6 +52,7 @@ const (
 	query
 	markedQuery
 	clientIP
+	clientSubject
 	protocol
 	requestID
 	user
@@ -66,7 +67,7 @@ const (
 var sources = map[string]source{
 	"scheme": scheme, "host": host, "authority": authority, "port": port, "site": site,
 	"method": method, "uri": uri, "path": path, "rest": rest, "query": query, "?query": markedQuery,
-	"client_ip": clientIP, "protocol": protocol,
+	"client_ip": clientIP, "client_subject": clientSubject, "protocol": protocol,
 	"request_id": requestID, "user": user, "node": node,
 }
 
