@@ -53,7 +53,7 @@ type ledger struct {
 	counts   map[string]int
 	written  map[uint64]bool
 	examples []error
-	slowest time.Duration
+	slowest  time.Duration
 }
 
 func newLedger() *ledger {

@@ -75,9 +75,11 @@ func (n *node) start() error {
 
 // condition returns the node's fault, after waiting out a hang.
 func (n *node) condition(r *http.Request) fault {
-	for fault(n.fault.Load()) == hung && rig.Sleep(r.Context(), 20*time.Millisecond) == nil {
+	for {
+		if f := fault(n.fault.Load()); f != hung || rig.Sleep(r.Context(), 20*time.Millisecond) != nil {
+			return f
+		}
 	}
-	return fault(n.fault.Load())
 }
 
 func (n *node) ready(w http.ResponseWriter, r *http.Request) {

@@ -26,13 +26,16 @@ import (
 // the roll's command asks for each restart through one named pipe, and waits
 // for it on another.
 func (s *stage) roll(ctx context.Context) error {
-	ask, askErr := s.namedPipe("ask")
-	defer ask.Close()
-	done, doneErr := s.namedPipe("done")
-	defer done.Close()
-	if err := errors.Join(askErr, doneErr); err != nil {
+	ask, err := s.namedPipe("ask")
+	if err != nil {
 		return err
 	}
+	defer ask.Close()
+	done, err := s.namedPipe("done")
+	if err != nil {
+		return err
+	}
+	defer done.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		for names := bufio.NewScanner(ask); names.Scan() && names.Text() != ""; {

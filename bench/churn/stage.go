@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,8 @@ type stage struct {
 	lastID       atomic.Uint64
 }
 
+var raceOrPanic = regexp.MustCompile(`(?s)(DATA RACE|panic).*`)
+
 // perform sets a stage, runs a script on it, and gives the verdict.
 func perform(ctx context.Context, t Traffic, poolSettings string, out io.Writer, script func(context.Context, *stage) error) (err error) {
 	s := &stage{Traffic: t, ledger: newLedger(), out: out, poolSettings: poolSettings}
@@ -68,8 +71,8 @@ func perform(ctx context.Context, t Traffic, poolSettings string, out io.Writer,
 		return err
 	}
 	err = errors.Join(script(ctx, s), s.verdict(out))
-	if log := s.hlb.Stderr(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
-		err = errors.Join(err, fmt.Errorf("hlb raced or panicked:\n%.8000s", log[max(strings.Index(log, "DATA RACE"), strings.Index(log, "panic")):]))
+	if crash := raceOrPanic.FindString(s.hlb.Stderr()); crash != "" {
+		err = errors.Join(err, fmt.Errorf("hlb's log says: %.8000s", crash))
 	}
 	return s.hlb.Explain(err)
 }
@@ -91,9 +94,9 @@ func (s *stage) startHLB(ctx context.Context) error {
 }
 
 func (s *stage) config() rig.Config {
-	pool := s.poolSettings
+	pool := []string{s.poolSettings}
 	for _, n := range s.nodes {
-		pool += fmt.Sprintf("\n  node %q { address = %q }", n.name, n.addr)
+		pool = append(pool, fmt.Sprintf("node %q { address = %q }", n.name, n.addr))
 	}
 	return rig.Config{Text: fmt.Sprintf(`
 state_dir = "state"
@@ -117,7 +120,7 @@ site "*" {
   }
   route "/" { pool = "api" }
 }
-`, s.hlb.AdminSocket(), s.plain.Addr, s.secure.Addr, pool, s.rig.Cert.CertFile, s.rig.Cert.KeyFile, s.generation)}
+`, s.hlb.AdminSocket(), s.plain.Addr, s.secure.Addr, strings.Join(pool, "\n  "), s.rig.Cert.CertFile, s.rig.Cert.KeyFile, s.generation)}
 }
 
 // underLoad runs act while the clients are at work. When it returns, they have

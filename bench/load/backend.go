@@ -53,7 +53,9 @@ func Serve(ctx context.Context, l net.Listener) {
 		conns.Go(func() {
 			defer conn.Close()
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-			for r := bufio.NewReaderSize(conn, 16<<10); answerOne(conn, r); {
+			r := bufio.NewReaderSize(conn, 16<<10)
+			for more := true; more; {
+				more = answerOne(conn, r)
 			}
 		})
 	}

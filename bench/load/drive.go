@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -40,7 +41,6 @@ func (r Result) Percentile(p float64) time.Duration {
 type Crowd []Client
 
 // Gather makes n clients, a few at a time so that no accept queue overflows.
-// The crowd must be closed even if there is an error.
 func Gather(ctx context.Context, dial Dialer, n int) (Crowd, error) {
 	crowd := make(Crowd, n)
 	group, failed := errgroup.WithContext(ctx)
@@ -53,10 +53,11 @@ func Gather(ctx context.Context, dial Dialer, n int) (Crowd, error) {
 			return crowd[i].Call()
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return crowd, err
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
+		crowd.Close()
+		return nil, err
 	}
-	return crowd, ctx.Err()
+	return crowd, nil
 }
 
 // Close closes every client.

@@ -83,15 +83,18 @@ func heldOpen(t *trial) (sample, error) {
 		return nil, err
 	}
 	crowd, err := load.Gather(t.ctx, t.dialer(), t.setup.Connections)
+	if err != nil {
+		return nil, err
+	}
 	defer crowd.Close()
-	if err := errors.Join(err, rig.Sleep(t.ctx, t.Settle)); err != nil {
+	if err := rig.Sleep(t.ctx, t.Settle); err != nil {
 		return nil, err
 	}
 	after, err := family.Memory()
 	if err != nil {
 		return nil, err
 	}
-	// Closing connections would be a cheap way to win.
+	// A proxy that closed them would seem to need no memory.
 	for _, client := range crowd {
 		if err := client.Call(); err != nil {
 			return nil, fmt.Errorf("an idle connection was lost: %w", err)
@@ -131,9 +134,12 @@ func timeReload(t *trial) (sample, error) {
 
 func (t *trial) reloadOnce() (time.Duration, error) {
 	crowd, err := load.Gather(t.ctx, t.dialer(), t.setup.Connections)
+	if err != nil {
+		return 0, err
+	}
 	defer crowd.Close()
 	// The pause lets the last reload's old workers leave.
-	if err := errors.Join(err, rig.Sleep(t.ctx, t.Warmup)); err != nil {
+	if err := rig.Sleep(t.ctx, t.Warmup); err != nil {
 		return 0, err
 	}
 	t.facts.Generation++

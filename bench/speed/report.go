@@ -2,6 +2,7 @@ package speed
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"runtime"
 	"strings"
@@ -57,7 +58,7 @@ func (r report) summary() string {
 	for _, program := range r.programs {
 		heading = append(heading, program.Name)
 	}
-	table := tableHead(append(heading, "Ratio", "Goal"))
+	table := newTable(append(heading, "Ratio", "Goal"))
 	for _, res := range r.results {
 		for _, m := range res.metrics() {
 			line := []string{res.title, m.String()}
@@ -66,12 +67,13 @@ func (r report) summary() string {
 			}
 			var ratio string
 			if a, ok := res.advantage(res.cells[0], m, ""); ok {
-				ratio = fmt.Sprintf("%.2f×", a)
+				// Rounded down, so that it never seems to reach a goal that it missed.
+				ratio = fmt.Sprintf("%.2f×", math.Floor(a*100)/100)
 			}
-			table += tableLine(append(line, ratio, res.verdict(m)))
+			table.add(append(line, ratio, res.verdict(m)))
 		}
 	}
-	return table
+	return table.String()
 }
 
 func (r report) details() string {
@@ -80,7 +82,7 @@ func (r report) details() string {
 	for _, m := range metrics {
 		heading = append(heading, m.String())
 	}
-	table := tableHead(append(heading, "runs"))
+	table := newTable(append(heading, "runs"))
 	for _, res := range r.results {
 		for _, c := range res.cells {
 			if _, ok := c.value(throughput); !ok {
@@ -90,17 +92,24 @@ func (r report) details() string {
 			for _, m := range metrics {
 				line = append(line, c.text(m))
 			}
-			table += tableLine(append(line, grouped(len(c.samples))))
+			table.add(append(line, grouped(len(c.samples))))
 		}
 	}
-	return table
+	return table.String()
 }
 
-// tableHead starts a table with two columns of words, and the rest of figures.
-func tableHead(heading []string) string {
-	return tableLine(heading) + "|---|---|" + strings.Repeat("--:|", len(heading)-2) + "\n"
+// markdownTable has two columns of words, and the rest of figures.
+type markdownTable struct {
+	strings.Builder
 }
 
-func tableLine(cells []string) string {
-	return "| " + strings.Join(cells, " | ") + " |\n"
+func newTable(heading []string) *markdownTable {
+	t := new(markdownTable)
+	t.add(heading)
+	t.WriteString("|---|---|" + strings.Repeat("--:|", len(heading)-2) + "\n")
+	return t
+}
+
+func (t *markdownTable) add(cells []string) {
+	t.WriteString("| " + strings.Join(cells, " | ") + " |\n")
 }

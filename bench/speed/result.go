@@ -53,8 +53,8 @@ func (c *cell) text(m metric) string {
 func (r result) advantage(c *cell, m metric, kind rig.Kind) (least float64, ok bool) {
 	own, measured := c.value(m)
 	for _, peer := range r.cells[1:] {
-		other, comparable := peer.value(m)
-		if !measured || !comparable || kind != "" && peer.program.Kind != kind {
+		other, ran := peer.value(m)
+		if !measured || !ran || kind != "" && peer.program.Kind != kind {
 			continue
 		}
 		if a := m.advantage(own, other); !ok || a < least {

@@ -187,10 +187,10 @@ func (t *trial) during(run func(load.Window) (load.Result, error)) (sample, erro
 // drive opens the row's connections and loads them. See load.Crowd.Drive.
 func (t *trial) drive(dial load.Dialer, rate float64) (sample, error) {
 	crowd, err := load.Gather(t.ctx, dial, t.setup.connections())
-	defer crowd.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer crowd.Close()
 	return t.during(func(w load.Window) (load.Result, error) {
 		return crowd.Drive(t.ctx, min(len(crowd), defaultConnections), rate, w)
 	})
