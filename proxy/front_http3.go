@@ -42,7 +42,7 @@ func (s *Server) ServeQUIC(ctx context.Context, socket net.PacketConn) error {
 		conn, err := listener.Accept(ctx)
 		switch {
 		case err == nil:
-			s.makeRoom()
+			s.makeRoom(ctx)
 			conns.Go(func() { s.serveHTTP3(ctx, conn, log) })
 		case ctx.Err() != nil, errors.Is(err, net.ErrClosed):
 			return nil

@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -38,7 +39,9 @@ type rig struct {
 	env      Env
 	// addr and tlsAddr are the listeners' addresses.
 	addr, tlsAddr string
-	listeners     []net.Listener
+	accepting     context.Context
+	stopAccepting context.CancelFunc
+	serving       sync.WaitGroup
 	accessLog     lineQueue
 	serverLog     *observer.ObservedLogs
 	// panics is how many the test expects.
@@ -88,6 +91,7 @@ func newRig(t testing.TB, nodes []string, changes ...func(*setup)) *rig {
 	r.server, r.serverLog = NewServer(zap.New(core)), logs
 	r.server.maxClients = cmp.Or(s.maxClients, r.server.maxClients)
 	r.install()
+	r.accepting, r.stopAccepting = context.WithCancel(context.Background())
 	r.addr, r.tlsAddr = r.listen(false), r.listen(true)
 	t.Cleanup(r.stop)
 	return r
@@ -105,19 +109,18 @@ func (r *rig) install() {
 
 func (r *rig) listen(secure bool) string {
 	l := listen(r.t)
-	r.listeners = append(r.listeners, l)
-	go func() {
-		if err := r.server.Serve(l, secure); err != nil {
+	r.serving.Go(func() {
+		defer l.Close()
+		if err := r.server.Serve(r.accepting, l, secure); err != nil {
 			r.t.Error(err)
 		}
-	}()
+	})
 	return l.Addr().String()
 }
 
 func (r *rig) closeListeners() {
-	for _, l := range r.listeners {
-		l.Close()
-	}
+	r.stopAccepting()
+	r.serving.Wait()
 }
 
 // stop also checks that no test leaves a connection, a lease or a file behind.

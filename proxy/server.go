@@ -7,8 +7,8 @@
 package proxy
 
 import (
+	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -69,15 +69,14 @@ func (s *Server) Install(t *Table) {
 	s.table.Store(t)
 }
 
-// Serve accepts connections until l is closed, and then returns nil. The
-// connections live on; Retire and Cut end them.
-func (s *Server) Serve(l net.Listener, secure bool) error {
-	acceptor, err := sock.NewAcceptor(l)
-	if errors.Is(err, net.ErrClosed) {
-		return nil
-	} else if err != nil {
+// Serve accepts connections until ctx ends, and then returns nil. The listener
+// is the caller's to close. The connections live on; Retire and Cut end them.
+func (s *Server) Serve(ctx context.Context, l net.Listener, secure bool) error {
+	acceptor, err := sock.NewAcceptor(ctx, l)
+	if err != nil {
 		return err
 	}
+	defer acceptor.Close()
 	port := acceptor.Port()
 	for {
 		conn, peer, err := acceptor.Accept()
@@ -86,10 +85,10 @@ func (s *Server) Serve(l net.Listener, secure bool) error {
 			c := &connection{conn: conn}
 			c.client = client{server: s, front: c, port: port, secure: secure}
 			c.setPeer(peer)
-			s.makeRoom()
+			s.makeRoom(ctx)
 			s.admit(&c.client)
 			workers.Go(workers.Func(c.open))
-		case errors.Is(err, net.ErrClosed):
+		case ctx.Err() != nil:
 			return nil
 		case sock.OutOfResources(err):
 			s.relieve(err)

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"syscall"
@@ -29,8 +30,8 @@ func clientLimit() int {
 }
 
 // makeRoom returns once there is room for another client.
-func (s *Server) makeRoom() {
-	for s.Connections() >= s.maxClients && !s.retiring.Load() {
+func (s *Server) makeRoom(ctx context.Context) {
+	for s.Connections() >= s.maxClients && ctx.Err() == nil {
 		s.relieve(syscall.EMFILE)
 	}
 }

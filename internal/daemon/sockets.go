@@ -104,10 +104,12 @@ func (d *daemon) serveSocket(s *listen.Socket) (closer func()) {
 	default:
 		// Until Serve returns it may have a connection that Retire would not know of.
 		var serving sync.WaitGroup
-		serving.Go(func() { report(d.proxy.Serve(s.Listener, s.Kind == api.ListenHTTPS)) })
+		ctx, stop := context.WithCancel(context.Background())
+		serving.Go(func() { report(d.proxy.Serve(ctx, s.Listener, s.Kind == api.ListenHTTPS)) })
 		return func() {
-			s.Close()
+			stop()
 			serving.Wait()
+			s.Close()
 		}
 	}
 }

@@ -49,9 +49,6 @@ func bind(spec Spec, leaving []*Socket) (*Socket, error) {
 		// Multipath TCP is Go's default for listeners. It slows every accept, and
 		// lacks some socket options.
 		config.SetMultipathTCP(false)
-		if spec.Kind != api.ListenAdmin {
-			config.KeepAlive = -1 // the proxy sets it once, on the listener
-		}
 		s.Listener, err = config.Listen(context.Background(), "tcp"+family(spec.Address), spec.Address)
 	}
 	if err != nil {

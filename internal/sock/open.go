@@ -1,41 +1,87 @@
 package sock
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// Acceptor takes connections from a TCP listener.
-type Acceptor struct{ listener *net.TCPListener }
+// Acceptor takes connections from a TCP listener, in fewer system calls than
+// the listener's own Accept: they inherit their options, and a full accept is
+// not spent on learning that the queue is empty.
+type Acceptor struct {
+	file *os.File // the listener's duplicate
+	raw  syscall.RawConn
+	port uint16
+	// caughtUp is set once the connections from before the tuning are gone.
+	caughtUp bool
+}
 
-// NewAcceptor leaves the listener with its owner, who ends Accept by closing it.
-// Connections inherit TCP keep-alive from the listener, so its ListenConfig can
-// save the system calls that set it on each.
-func NewAcceptor(l net.Listener) (*Acceptor, error) {
+// NewAcceptor returns an Acceptor that works until ctx ends or it is closed.
+// The listener stays with its owner.
+func NewAcceptor(ctx context.Context, l net.Listener) (*Acceptor, error) {
 	listener, ok := l.(*net.TCPListener)
 	if !ok {
 		return nil, fmt.Errorf("%T is not a TCP listener", l)
 	}
-	raw, err := listener.SyscallConn()
-	if err == nil {
-		err = raw.Control(tuneListener)
+	file, err := listener.File()
+	if err != nil {
+		return nil, err
 	}
-	return &Acceptor{listener}, err
+	a := &Acceptor{file: file, port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}
+	a.raw, _ = file.SyscallConn() // fails only for nil
+	context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(longAgo) })
+	return a, a.raw.Control(tune)
 }
 
+// Close releases the Acceptor's hold on the port.
+func (a *Acceptor) Close() { a.file.Close() }
+
 // Port returns the port that is listened on.
-func (a *Acceptor) Port() uint16 { return a.listener.Addr().(*net.TCPAddr).AddrPort().Port() }
+func (a *Acceptor) Port() uint16 { return a.port }
 
 // Accept waits for a connection.
 func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
-	socket, err := a.listener.AcceptTCP()
+	var fd uintptr
+	var peer netip.Addr
+	var errno syscall.Errno
+	err := a.raw.Read(func(listener uintptr) bool {
+		for errno = syscall.ECONNABORTED; errno == syscall.ECONNABORTED; {
+			fd, peer, errno = accept(listener)
+		}
+		a.caughtUp = a.caughtUp || errno == syscall.EAGAIN
+		return errno != syscall.EAGAIN
+	})
 	if err != nil {
-		return nil, netip.Addr{}, err
+		return nil, peer, err
 	}
-	conn, err := New(socket)
-	return conn, socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr(), err
+	if errno != 0 {
+		return nil, peer, os.NewSyscallError("accept", errno)
+	}
+	if !a.caughtUp {
+		tune(fd)
+	}
+	conn, err := New(os.NewFile(fd, "client"))
+	return conn, peer, err
+}
+
+// tune sets the options of a client's socket, or of the listener that hands
+// them down. None of them fails on a TCP socket.
+func tune(fd uintptr) {
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	// Find a dead peer within about two minutes.
+	_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, keepAliveIdle, 60)
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
+	// Do not queue megabytes for a client that is not reading.
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
 }
 
 // Dial connects to a "tcp" or "unix" address.

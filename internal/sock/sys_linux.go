@@ -2,6 +2,7 @@ package sock
 
 import (
 	"io"
+	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -35,16 +36,22 @@ func sendWith(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
 	return int(n), errno
 }
 
-// tuneListener sets what accepted connections inherit. The kernel is to find a
-// dead peer within about two minutes, and not to queue megabytes for one that
-// does not read.
-func tuneListener(fd uintptr) {
-	// None of these fails on a TCP socket.
-	_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 60)
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
+const keepAliveIdle = unix.TCP_KEEPIDLE
+
+func accept(listener uintptr) (fd uintptr, peer netip.Addr, errno syscall.Errno) {
+	// accept4 builds a whole socket before it looks at the queue.
+	waiting, noWait := unix.PollFd{Fd: int32(listener), Events: unix.POLLIN}, unix.Timespec{}
+	if n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0); n == 0 {
+		return 0, peer, unix.EAGAIN
+	}
+	var address unix.RawSockaddrInet6
+	size := uint32(unix.SizeofSockaddrInet6)
+	fd, _, errno = unix.RawSyscall6(unix.SYS_ACCEPT4, listener,
+		uintptr(unsafe.Pointer(&address)), uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+	if address.Family == unix.AF_INET {
+		return fd, netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&address)).Addr), errno
+	}
+	return fd, netip.AddrFrom16(address.Addr), errno
 }
 
 // SendFile sends the output and then a part of a file.

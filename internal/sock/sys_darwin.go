@@ -1,8 +1,7 @@
-//go:build !linux
-
 package sock
 
 import (
+	"net/netip"
 	"os"
 	"syscall"
 
@@ -20,7 +19,26 @@ func send(fd uintptr, first, _ []byte) (int, syscall.Errno) {
 	return n, errnoOf(err)
 }
 
-func tuneListener(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1) }
+const keepAliveIdle = unix.TCP_KEEPALIVE
+
+func accept(listener uintptr) (_ uintptr, peer netip.Addr, _ syscall.Errno) {
+	// No process may be started between the accept and the flag.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, address, err := unix.Accept(int(listener))
+	if err != nil {
+		return 0, peer, errnoOf(err)
+	}
+	unix.CloseOnExec(fd)
+	_ = unix.SetNonblock(fd, true) // fails only for a bad descriptor
+	switch address := address.(type) {
+	case *unix.SockaddrInet4:
+		peer = netip.AddrFrom4(address.Addr)
+	case *unix.SockaddrInet6:
+		peer = netip.AddrFrom16(address.Addr)
+	}
+	return uintptr(fd), peer, 0
+}
 
 // SendFile sends the output and then a part of a file.
 func (c *Conn) SendFile(file *os.File, offset, length int64) error {
