@@ -95,10 +95,10 @@ func (j *journey) explainGuards() (refused bool) {
 			j.note("guard", "%s is allowed", client)
 		}
 		for _, l := range g.rates {
-			j.note("guard", "%d requests in %v and a burst of %d, for each %s", l.Requests, l.Per, l.Burst, cmp.Or(l.Key, "client"))
+			j.note("guard", "%d requests in %v and a burst of %d, for each %s", l.Requests, l.Per, l.Burst, cmp.Or(l.Key, "{client_ip}"))
 		}
 		for _, l := range g.connections {
-			j.note("guard", "%d open requests for each %s", l.Max, cmp.Or(l.Key, "client"))
+			j.note("guard", "%d open requests for each %s", l.Max, cmp.Or(l.Key, "{client_ip}"))
 		}
 	}
 	if j.route.cors != nil && isPreflight(j.values.Request) {
