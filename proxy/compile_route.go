@@ -31,6 +31,7 @@ func (c *siteCompiler) route(r *route) {
 		r.locations = append(r.locations, replacement{c.fieldTemplate(mend.From, scope), c.fieldTemplate(mend.To, scope)})
 	}
 	r.policy = c.policy(&settings.Policy, scope)
+	r.movesURLs = r.locations != nil || r.host != nil || r.StripPrefix || r.AddPrefix != ""
 	r.namesNode = strings.Contains(r.Host, "{node}") ||
 		slices.ContainsFunc(r.RequestHeaders, func(e HeaderEdit) bool { return strings.Contains(e.Value, "{node}") })
 }

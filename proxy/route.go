@@ -36,6 +36,9 @@ type route struct {
 	rewrites  []rewrite
 	host      *template.Template
 	locations []replacement
+	// movesURLs is set if the node sees other URLs than the client. Otherwise only
+	// the statuses that usually have a Location are searched for one.
+	movesURLs bool
 	// namesNode is set if the request has to be edited anew for each node.
 	namesNode bool
 

@@ -92,8 +92,7 @@ type replacement struct{ from, to *template.Template }
 // mendLocation makes the URLs in a node's head work for the client.
 func (x *exchange) mendLocation(head *message.Response) {
 	r := x.routing.route
-	if r == nil || r.locations == nil && (r.KeepLocation ||
-		head.Status/100 != 3 && head.Status != http.StatusCreated && r.host == nil && !r.StripPrefix && r.AddPrefix == "") {
+	if r == nil || !r.movesURLs && head.Status/100 != 3 && head.Status != http.StatusCreated {
 		return
 	}
 	for i := range head.Header {
