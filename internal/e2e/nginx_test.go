@@ -52,7 +52,7 @@ func TestImportedConfigAnswersAsNginxDoes(t *testing.T) {
 				t.Fatal("the file has no requests")
 			}
 			for _, request := range requests {
-				want, got := sendRaw(t, theirs, request[2]), sendRaw(t, ours, request[2])
+				want, got := sendRaw(t, theirs, request[2]), sendRaw(t, ours.Address, request[2])
 				if !strings.HasPrefix(want, request[1]+"\n") {
 					t.Errorf("%s: the file expects %s, but nginx gives\n%s", request[2], request[1], want)
 				} else if got != want {
@@ -63,6 +63,27 @@ func TestImportedConfigAnswersAsNginxDoes(t *testing.T) {
 				t.Log(hcl)
 			}
 		})
+	}
+}
+
+// Imported buffering and compression must not hold a stream back.
+func TestImportedConfigCarriesStreams(t *testing.T) {
+	t.Parallel()
+	conf := filepath.Join(t.TempDir(), "site.conf")
+	must(t, os.WriteFile(conf, fmt.Appendf(nil, `server {
+		listen 127.0.0.1:8080;
+		proxy_buffering on;
+		gzip on;
+		gzip_types *;
+		location / { proxy_pass http://%s; }
+	}`, NewApp(t, "a").Address), 0o600))
+	p, _ := startImported(t, conf, "127.0.0.1:8080")
+	openWebSocket(t, p)
+	answer, err := (&http.Client{Timeout: Patience}).Get(p.URL + "/events")
+	must(t, err)
+	defer answer.Body.Close()
+	if line, err := bufio.NewReader(answer.Body).ReadString('\n'); line != "data: a\n" {
+		t.Errorf("got %q, %v", line, err)
 	}
 }
 
@@ -172,13 +193,13 @@ types { text/html html htm; text/css css; text/plain txt; image/png png; } defau
 	return address, conf
 }
 
-// startImported runs hlb on the import of conf, with a port of its own.
-func startImported(t *testing.T, conf, nginxAddress string) (address, hcl string) {
+// startImported runs hlb on the import of conf, with a free port for the listed one.
+func startImported(t *testing.T, conf, listed string) (p *Proxy, hcl string) {
 	imported := New(t, Site).Run("import", "nginx", conf)
 	if imported.Status != 0 {
 		t.Fatalf("the import ended with status %d:\n%s", imported.Status, imported.Stderr)
 	}
-	return Start(t, strings.ReplaceAll(imported.Stdout, `"`+nginxAddress+`"`, `"127.0.0.1:0"`)).Address, imported.Stdout
+	return Start(t, strings.ReplaceAll(imported.Stdout, `"`+listed+`"`, `"127.0.0.1:0"`)), imported.Stdout
 }
 
 // sendRaw sends a request byte for byte, and describes the answer. A connection

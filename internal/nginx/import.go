@@ -273,7 +273,7 @@ func vet(r *Result) (findings []Finding) {
 	for _, p := range problems {
 		findings = append(findings, Finding{
 			File: p.File, Line: p.Line, Text: strings.TrimSpace(p.Source), Verdict: Unsupported,
-			Reason: "hlb would refuse this: " + p.Message + "; " + p.Mend,
+			Reason: "hlb would refuse this: " + strings.TrimSuffix(p.Message+"; "+p.Mend, "; "),
 		})
 	}
 	return findings

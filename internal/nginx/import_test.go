@@ -184,7 +184,7 @@ func TestHostileFilesAreRefused(t *testing.T) {
 	for name, c := range map[string]struct{ text, other, want string }{
 		"huge":        {strings.Repeat("#", MaxSize+1), "", "more than 8 MiB"},
 		"cycle":       {"include other;", "include site;", "includes itself"},
-		"inheritance": {"server {" + repeat(1000, "add_header A%d %d;") + repeat(2000, "location /%d/%d { return 204; }") + "}", "", "too large"},
+		"inheritance": {"server {" + "add_header A " + strings.Repeat("a", 60_000) + ";" + repeat(200, "location /%d/%d { return 204; }") + "}", "", "too large"},
 		"doubling":    {"server { set $a x;" + strings.Repeat("set $a $a$a;", 100) + "return 200 $a; }", "", "could not be carried"},
 		"map chain":   {repeat(1000, "map $m%[2]d $m%[1]d { default 1; }") + "server { return 200 $m0; }", "", "deep"},
 	} {

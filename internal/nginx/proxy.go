@@ -77,10 +77,15 @@ func (b *routeBuilder) convertProxy(d *directive) {
 	b.convertErrorPages(b.scope.on("proxy_intercept_errors", false))
 
 	b.options["timeout"] = b.timeout(module)
-	for key, directive := range map[string]string{"buffer_requests": "proxy_request_buffering", "buffer_responses": "proxy_buffering"} {
-		if b.options[key] = nil; !to.grpc && b.scope.on(directive, true) {
-			b.options[key] = keyed(key, "true")
-		}
+	b.options["buffer_requests"], b.options["buffer_responses"] = nil, nil
+	if !to.grpc && b.scope.on("proxy_request_buffering", true) {
+		b.options["buffer_requests"] = keyed("buffer_requests", "true")
+	}
+	// nginx buffers answers by default too, but passes each on while it grows.
+	// hlb holds it until it is whole, which would stall one that trickles.
+	if !to.grpc && b.scope.on("proxy_buffering", false) {
+		b.scope.one("proxy_buffering").judge(Differs, "hlb takes each answer whole before it sends any, but for event streams; remove buffer_responses where answers trickle")
+		b.options["buffer_responses"] = keyed("buffer_responses", "true")
 	}
 	if d := last(b.scope.peek("proxy_pass_request_body")); d.arg(0) == "off" {
 		d.judge(Unsupported, "hlb sends the body on")

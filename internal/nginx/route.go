@@ -188,7 +188,10 @@ func (b *routeBuilder) convertContent(sc *script) {
 		b.action.set("respond", "404")
 	case pass != nil:
 		if sc.filesFirst {
-			b.convertFiles(sc, true)
+			if b.convertFiles(sc, true); slices.ContainsFunc(b.action, func(it item) bool { return it.key == "respond" }) {
+				pass.judge(Unsupported, "the location's files could not be put before it")
+				return
+			}
 		} else if d := last(b.scope.own["try_files"]); d != nil {
 			d.judge(Unsupported, "beside proxy_pass it sends on only the files that exist; for file-or-else-proxy, end it in a named location")
 		}

@@ -12,11 +12,10 @@ pool "app-3000" {
 }
 
 site "shop.example.com" "www.shop.example.com" {
-  tls              = true
-  body_limit       = "20MB"
-  timeout          = "5m"
-  buffer_requests  = true
-  buffer_responses = true
+  tls             = true
+  body_limit      = "20MB"
+  timeout         = "5m"
+  buffer_requests = true
 
   route "/" {
     files {

@@ -68,9 +68,8 @@ site "*" {
   }
 
   route "/search" {
-    pool             = "search_host"
-    host             = "${env("SEARCH_HOST")}:9200"
-    buffer_responses = true
+    pool = "search_host"
+    host = "${env("SEARCH_HOST")}:9200"
   }
 
   # nginx adds the slash unasked.

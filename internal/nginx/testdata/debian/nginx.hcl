@@ -25,11 +25,10 @@ site "*" {
 }
 
 site "app.example.com" {
-  ports            = [80, 443]
-  cleartext        = true
-  body_limit       = "1MB"
-  buffer_requests  = true
-  buffer_responses = true
+  ports           = [80, 443]
+  cleartext       = true
+  body_limit      = "1MB"
+  buffer_requests = true
 
   tls {
     cert = "/srv/keys/app.crt"
