@@ -22,9 +22,6 @@ const (
 	entryOverhead = 256
 	// keptOpen is short, since an open file keeps its space after it is deleted.
 	keptOpen = 2 * time.Second
-	// settled is the age from which a file's timestamps can be trusted to show
-	// its next change, on file systems that count them in ticks or seconds.
-	settled = 2 * time.Second
 )
 
 // identity changes whenever a file is replaced, written to or has its rights changed.
@@ -32,6 +29,13 @@ type identity struct {
 	device, inode     uint64
 	size              int64
 	modified, changed unix.Timespec
+}
+
+// settled reports whether the file's next change will show in its timestamps.
+// They move in ticks of the kernel's clock or, on old file systems, in seconds.
+func (id identity) settled() bool {
+	age := time.Since(time.Unix(id.changed.Unix()))
+	return age > 2*time.Second || id.changed.Nsec != 0 && age > 50*time.Millisecond
 }
 
 func identityOf(stat *unix.Stat_t) identity {
@@ -125,9 +129,6 @@ func (c *Cache) get(key cacheKey) *entry {
 }
 
 func (c *Cache) put(root string, e *entry) {
-	if time.Since(time.Unix(e.changed.Unix())) < settled {
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.small == nil {

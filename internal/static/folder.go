@@ -124,11 +124,12 @@ func (f *Folder) open(file *File) error {
 	if file.entry = f.Cache.get(cacheKey{f.Root, id}); file.entry != nil {
 		return nil
 	}
+	settled := id.settled() // before the read, or a write during it could go unseen
 	handle, err := f.openInRoot(name[len(f.Root):])
 	if err != nil {
 		return err
 	}
-	if file.entry, err = newEntry(handle); err == nil {
+	if file.entry, err = newEntry(handle); err == nil && settled && file.identity == id {
 		f.Cache.put(f.Root, file.entry)
 	}
 	return err
