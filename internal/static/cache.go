@@ -42,12 +42,6 @@ func identityOf(stat *unix.Stat_t) identity {
 	return identity{uint64(stat.Dev), stat.Ino, stat.Size, stat.Mtim, stat.Ctim} //nolint:unconvert // Dev is narrower on macOS
 }
 
-func identify(name string) (id identity, mode uint32, err error) {
-	var stat unix.Stat_t
-	err = unix.Stat(name, &stat)
-	return identityOf(&stat), uint32(stat.Mode) & unix.S_IFMT, err //nolint:unconvert // Mode is narrower on macOS
-}
-
 // entry is what is known of one version of a file, and its content: in memory,
 // or behind a handle that the last holder closes.
 type entry struct {
@@ -99,10 +93,12 @@ func newEntry(handle *os.File) (*entry, error) {
 	return e, nil
 }
 
-// Cache keeps small files in memory, and large ones open for a moment. It is
-// never stale, as an entry is found by the identity that the file has at the
-// time of the request. The zero value is empty, and a Cache needs no closing.
+// Cache keeps small files in memory, and large ones open for a moment. It
+// needs no invalidation, as an entry is found by the identity that the file has
+// on the disk. The zero value is empty, and a Cache needs no closing.
 type Cache struct {
+	lookout lookout
+
 	mu          sync.RWMutex
 	small, open map[cacheKey]*entry
 	size        int // of small

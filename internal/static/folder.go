@@ -1,8 +1,8 @@
 // Package static answers requests with the files in a folder.
 //
 // Every byte that it sends was read through os.Root, so no path or symbolic
-// link reaches outside the folder. The folder is looked up afresh for each
-// request: a deploy may swap it, or a link to it, at any time.
+// link reaches outside the folder. The folder is never held open: a
+// deploy may swap it, or a link to it, at any time.
 package static
 
 import (
@@ -54,7 +54,7 @@ func (f *Folder) Open(file *File, path []byte, request message.Header) error {
 			return err
 		}
 	}
-	if _, mode, err := identify(string(file.name[:folder])); err != nil || mode != syscall.S_IFDIR {
+	if seen := look(file.name[:folder]); seen.err != nil || seen.mode != syscall.S_IFDIR {
 		return fs.ErrNotExist
 	}
 	// Even that a folder exists is not to be told of one outside the root.
@@ -111,21 +111,21 @@ func (f *Folder) openFile(file *File, request message.Header) error {
 // settles the two commonest cases in one system call: there is no such file,
 // or it is the very one that was opened through the root before.
 func (f *Folder) open(file *File) error {
-	name := string(file.name)
-	id, mode, err := identify(name)
+	seen := f.Cache.lookout.look(file.name)
+	id := seen.identity
 	switch {
-	case err != nil:
-		return classify(err)
-	case mode == syscall.S_IFDIR:
+	case seen.err != nil:
+		return classify(seen.err)
+	case seen.mode == syscall.S_IFDIR:
 		return ErrIsFolder
-	case mode != syscall.S_IFREG:
+	case seen.mode != syscall.S_IFREG:
 		return fs.ErrNotExist
 	}
 	if file.entry = f.Cache.get(cacheKey{f.Root, id}); file.entry != nil {
 		return nil
 	}
 	settled := id.settled() // before the read, or a write during it could go unseen
-	handle, err := f.openInRoot(name[len(f.Root):])
+	handle, err := f.openInRoot(string(file.name[len(f.Root):]))
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func anHourLater(t *testing.T, test func(*testing.T)) {
 	})
 }
 
-func TestTheCacheIsNeverStale(t *testing.T) {
+func TestChangesShowAtOnce(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/v1/a", "one")
 	write(t, dir+"/v2/a", "two")
@@ -84,6 +84,23 @@ func TestTheCacheIsNeverStale(t *testing.T) {
 		expect(strings.Repeat("x", MaxCachedFile+1))
 		check(t, os.Remove(dir+"/v2/a"))
 		expect("")
+	})
+}
+
+func TestChangesToABusyFileShowWithinTheWindow(t *testing.T) {
+	f := &Folder{Root: t.TempDir(), Cache: new(Cache)}
+	write(t, f.Root+"/a", "old")
+	anHourLater(t, func(t *testing.T) {
+		for range 2 * busyLooks {
+			_, _, err := fetch(f, "/a")
+			check(t, err)
+		}
+		write(t, f.Root+"/a", "newer")
+		_, before, _ := fetch(f, "/a")
+		time.Sleep(busyWindow)
+		if _, after, _ := fetch(f, "/a"); before != "old" || after != "newer" {
+			t.Errorf("got %q within the window and %q after it", before, after)
+		}
 	})
 }
 
