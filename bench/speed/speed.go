@@ -21,7 +21,7 @@ type Command struct {
 	Rows     []string      `placeholder:"NAME" help:"Rows or groups of rows to run. By default, all."`
 	List     bool          `help:"List the rows and groups."`
 	Rounds   int           `default:"3" help:"Times to run each row. The table has medians."`
-	Duration time.Duration `default:"1s" help:"Time measured in each run."`
+	Duration time.Duration `default:"800ms" help:"Time measured in each run."`
 	Warmup   time.Duration `default:"200ms" help:"Time under load before that."`
 	Settle   time.Duration `default:"3s" help:"Idle time in the rows that measure memory or rest."`
 	Out      string        `type:"path" placeholder:"DIR" help:"Also write speed.md and speed.svg here."`
