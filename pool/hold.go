@@ -10,8 +10,13 @@ import (
 	"github.com/hlb/hlb/drain"
 )
 
-// redialPause is the longest wait between two tries of a node that refuses.
-const redialPause = 100 * time.Millisecond
+const (
+	// redialPause is the longest wait between two tries of a node that refuses.
+	redialPause = 100 * time.Millisecond
+	// releaseGap spaces the held requests that go to one node. Thousands of
+	// connections at once would overflow the backlog of a node that just started.
+	releaseGap = 250 * time.Microsecond
+)
 
 // hold is the state of the requests that wait for a node to be ready.
 type hold struct {
@@ -22,6 +27,8 @@ type hold struct {
 	// Every serving node has refused to connect from refusedSince until at
 	// least refusedLast, before the probes have noticed.
 	refusedSince, refusedLast time.Time
+	// nextRelease is the earliest that one more held request may go on.
+	nextRelease time.Time
 	// reported is set once PoolEmptied has been sent for this outage.
 	reported bool
 }
@@ -88,8 +95,17 @@ func (p *Pool) awaitNode(ctx context.Context) bool {
 		if !p.holdFor(ctx, time.Until(p.holdEnd(p.hold.emptySince))) {
 			return false
 		}
+		if p.rotation.Len() > 0 {
+			p.awaitRelease(ctx)
+		}
 	}
-	return true
+	return ctx.Err() == nil
+}
+
+func (p *Pool) awaitRelease(ctx context.Context) {
+	wait := max(time.Until(p.hold.nextRelease), 0)
+	p.hold.nextRelease = time.Now().Add(wait + releaseGap/time.Duration(p.rotation.Len()))
+	p.sleep(ctx, nil, time.After(wait))
 }
 
 // holdFor waits as a held request until something changes, for d at most. It

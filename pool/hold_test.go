@@ -49,6 +49,26 @@ func TestHeldRequestGoesOnAsSoonAsANodeIsIn(t *testing.T) {
 	})
 }
 
+func TestHeldRequestsDoNotStampede(t *testing.T) {
+	simulate(t, testSettings(1), func(r *rig) {
+		r.empty()
+		var results []<-chan error
+		for range 400 {
+			_, result := r.await(r.t.Context())
+			results = append(results, result)
+		}
+		r.probes(checker.Passed, 1)
+		r.must(r.Wait(r.t.Context(), "n1"))
+		r.pass(10 * ms)
+		if early := r.node("n1").InFlight; early == 0 || early > 50 {
+			r.t.Errorf("%d requests went on in the first 10 ms", early)
+		}
+		for _, result := range results {
+			r.expectAfter(result, nil, 0, 100*ms)
+		}
+	})
+}
+
 func TestHoldRunsFromWhenThePoolBecameEmpty(t *testing.T) {
 	simulate(t, testSettings(1), func(r *rig) {
 		r.empty()

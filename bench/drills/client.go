@@ -3,7 +3,6 @@ package drills
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -35,6 +34,8 @@ type client struct {
 	url       string
 	transport http.Transport
 	lastID    atomic.Int64
+	// fellBehind is set if the machine was too busy to keep up the rate.
+	fellBehind bool
 
 	mu    sync.Mutex
 	calls []call
@@ -98,9 +99,7 @@ func (c *client) steady(ctx context.Context, rate float64, during func() error) 
 	stop()
 	planned := time.Since(began).Seconds() * rate
 	running.Wait()
-	if err == nil && float64(sent+1) < 0.97*planned {
-		err = fmt.Errorf("no result: the machine was too busy, and sent %d of %.0f requests", sent, planned)
-	}
+	c.fellBehind = float64(sent+1) < 0.97*planned
 	return errors.Join(err, paceErr)
 }
 

@@ -111,6 +111,10 @@ func report(w io.Writer, trials []*trial) error {
 		if t.drill.note != nil {
 			note = t.drill.note(t)
 		}
+		if t.fellBehind {
+			note = "no result"
+			missed = append(missed, fmt.Errorf("%s on %s: the machine was too busy to keep up the rate", t.drill.name, t.proxy.Name))
+		}
 		fmt.Fprintf(table, row, title, t.proxy.Name, len(t.calls), t.failed(), t.failedWrites(), t.ranTwice, t.worst().Milliseconds(), note)
 	}
 	return errors.Join(append(missed, table.Flush())...)

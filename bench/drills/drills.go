@@ -49,6 +49,9 @@ var drills = []*drill{
 		name: "stop", title: "SIGSTOP one for 12 s", goal: "no GET fails, and at most 1 write", signals: true,
 		play: playStop,
 		met:  func(t *trial) bool { return t.failed() == t.failedWrites() && t.failed() <= t.allowed(1) },
+		note: func(t *trial) string {
+			return fmt.Sprintf("%d took over 1 s", t.count(func(c call) bool { return c.took > time.Second }))
+		},
 	},
 	{
 		name: "unready", title: "One fails readiness and answers 500 for 10 s", goal: "at most 3 fail",
