@@ -11,7 +11,7 @@ func TestMalformedHTTP2RequestIsLoggedAndReachesNoNode(t *testing.T) {
 	r := newRig(t, []string{rawNode(t, func(*wire) { t.Error("the node got a request") })}, func(s *setup) { s.clients.H2C = true })
 	client := r.dial().say(http2.ClientPreface)
 	f := frames{http2.NewFramer(client, client.in)}
-	f.WriteSettings()
+	_ = f.WriteSettings()
 	f.head(1, ":method", "GET", ":scheme", "http", ":authority", "a.test", ":path", "/", "a", "b\r\n\r\nGET /admin HTTP/1.1")
 	if line := r.logged(); line["status"] != 400.0 || line["reason"] != "bad_request" {
 		t.Errorf("logged %v", line)

@@ -36,7 +36,7 @@ func TestHTTP3ResumesSessionsWithout0RTT(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer conn.CloseWithError(0, "")
+		defer func() { _ = conn.CloseWithError(0, "") }()
 		v.client.Transport = new(http3.Transport).NewClientConn(conn)
 		v.expect(v.request("GET", "/", nil), 200)
 		if conn.ConnectionState().Used0RTT {

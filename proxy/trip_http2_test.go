@@ -24,7 +24,7 @@ func framedNode(t *testing.T, script func(f frames, request *http2.MetaHeadersFr
 		w.take(len(http2.ClientPreface))
 		f := frames{http2.NewFramer(w, w.in)}
 		f.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
-		f.WriteSettings()
+		_ = f.WriteSettings()
 		requests := map[uint32]*http2.MetaHeadersFrame{}
 		for frame, err := f.ReadFrame(); err == nil; frame, err = f.ReadFrame() {
 			header := frame.Header()
@@ -43,9 +43,9 @@ func (f frames) head(id uint32, pairs ...string) {
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	for i := 0; i < len(pairs); i += 2 {
-		encoder.WriteField(hpack.HeaderField{Name: pairs[i], Value: pairs[i+1]})
+		_ = encoder.WriteField(hpack.HeaderField{Name: pairs[i], Value: pairs[i+1]})
 	}
-	f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true})
+	_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true})
 }
 
 func speaksHTTP2(s *setup) { s.upstream.HTTP2, s.pool.Hold = true, 0 }
@@ -76,12 +76,12 @@ func TestWriteIsSentAgainOnlyIfTheHTTP2NodeDidNotTakeIt(t *testing.T) {
 		status int
 		sent   int32
 	}{
-		"refused":        {func(f frames, id uint32) { f.WriteRSTStream(id, http2.ErrCodeRefusedStream) }, 200, 2},
-		"beyond GOAWAY":  {func(f frames, _ uint32) { f.WriteGoAway(0, http2.ErrCodeNo, nil) }, 200, 2},
-		"reset":          {func(f frames, id uint32) { f.WriteRSTStream(id, http2.ErrCodeInternal) }, 502, 1},
-		"protocol error": {func(f frames, _ uint32) { f.WriteData(101, true, nil) }, 502, 1},
+		"refused":        {func(f frames, id uint32) { _ = f.WriteRSTStream(id, http2.ErrCodeRefusedStream) }, 200, 2},
+		"beyond GOAWAY":  {func(f frames, _ uint32) { _ = f.WriteGoAway(0, http2.ErrCodeNo, nil) }, 200, 2},
+		"reset":          {func(f frames, id uint32) { _ = f.WriteRSTStream(id, http2.ErrCodeInternal) }, 502, 1},
+		"protocol error": {func(f frames, _ uint32) { _ = f.WriteData(101, true, nil) }, 502, 1},
 		"within GOAWAY": {func(f frames, id uint32) {
-			f.WriteGoAway(id, http2.ErrCodeNo, nil)
+			_ = f.WriteGoAway(id, http2.ErrCodeNo, nil)
 			f.head(id, ":status", "201")
 		}, 201, 1},
 	} {
@@ -106,7 +106,7 @@ func TestWriteIsSentAgainOnlyIfTheHTTP2NodeDidNotTakeIt(t *testing.T) {
 func TestHTTP2NodeThatRefusesEverythingIsGivenUp(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, []string{framedNode(t, func(f frames, request *http2.MetaHeadersFrame) {
-		f.WriteRSTStream(request.StreamID, http2.ErrCodeRefusedStream)
+		_ = f.WriteRSTStream(request.StreamID, http2.ErrCodeRefusedStream)
 	})}, speaksHTTP2)
 	r.dial().say(smallPost).expect(503)
 }
@@ -136,7 +136,7 @@ func TestMalformedHTTP2AnswersGet502(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, []string{framedNode(t, func(f frames, request *http2.MetaHeadersFrame) {
 				if pairs == nil {
-					f.WriteData(request.StreamID, true, nil)
+					_ = f.WriteData(request.StreamID, true, nil)
 				} else {
 					f.head(request.StreamID, pairs...)
 				}

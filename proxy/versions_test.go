@@ -53,7 +53,7 @@ func only(handlers ...http.HandlerFunc) []http.HandlerFunc { return handlers }
 func unsized(text string) io.Reader { return io.MultiReader(strings.NewReader(text)) }
 
 func flushed(w http.ResponseWriter, text string) {
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	http.NewResponseController(w).Flush()
 }
 
@@ -63,7 +63,7 @@ func staysOpen(contentType, text string) http.HandlerFunc {
 		if w.Header().Set("Content-Type", contentType); text != "" {
 			flushed(w, text)
 		}
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	}
 }
@@ -74,7 +74,7 @@ func answersAfter(arrived chan<- struct{}, release <-chan struct{}) http.Handler
 		signal(arrived)
 		select {
 		case <-release:
-			io.WriteString(w, "released")
+			_, _ = io.WriteString(w, "released")
 		case <-r.Context().Done():
 		}
 	}
@@ -125,7 +125,7 @@ func relaysAnswersWithoutContent(t *testing.T, h hops) {
 func carriesBodiesOfEverySize(t *testing.T, h hops) {
 	v := h.start(t, only(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		w.Write(body)
+		_, _ = w.Write(body)
 	}))
 	for _, size := range []int{0, 1, 5000, spoolMemory, spoolMemory + 1, 1 << 20} {
 		text := strings.Repeat("0123456789a", size/11+1)[:size]
@@ -142,7 +142,7 @@ func carriesTrailersAndInterims(t *testing.T, h hops) {
 		w.Header().Set("Link", "</a.css>")
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Del("Link")
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		flushed(w, "content")
 		w.Header().Set(http.TrailerPrefix+"X-Seen", r.Trailer.Get("X-Sum"))
 	}))
@@ -164,7 +164,7 @@ func retriesAnUnsentWrite(t *testing.T, h hops) {
 	var runs atomic.Int32
 	v := h.start(t, only(nil, func(w http.ResponseWriter, r *http.Request) {
 		runs.Add(1)
-		io.Copy(w, r.Body)
+		_, _ = io.Copy(w, r.Body)
 	}))
 	v.expect(v.request("POST", "/", strings.NewReader("whole")), 200, "whole")
 	v.expect(v.request("POST", "/", unsized("streamed")), 200, "streamed")
@@ -240,7 +240,7 @@ func streamsAndMovesEvents(t *testing.T, h hops) {
 
 func streamsBothWaysAtOnce(t *testing.T, h hops) {
 	v := h.start(t, only(func(w http.ResponseWriter, r *http.Request) {
-		http.NewResponseController(w).EnableFullDuplex()
+		_ = http.NewResponseController(w).EnableFullDuplex()
 		flushed(w, "ready")
 		for letter := make([]byte, 1); ; flushed(w, strings.ToUpper(string(letter))) {
 			if _, err := io.ReadFull(r.Body, letter); err != nil {
@@ -253,7 +253,7 @@ func streamsBothWaysAtOnce(t *testing.T, h hops) {
 	down := v.open(v.request("POST", "/", up))
 	v.expectNext(down, "ready")
 	for _, letter := range []string{"a", "b", "c"} {
-		io.WriteString(sender, letter)
+		_, _ = io.WriteString(sender, letter)
 		v.expectNext(down, strings.ToUpper(letter))
 	}
 	sender.Close()
@@ -311,7 +311,7 @@ func servesOthersBesideAStalledReader(t *testing.T, h hops) {
 }
 
 func limitsBodiesAndHeads(t *testing.T, h hops) {
-	v := h.start(t, only(func(_ http.ResponseWriter, r *http.Request) { io.Copy(io.Discard, r.Body) }),
+	v := h.start(t, only(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }),
 		func(s *setup) { s.route.BodyLimit = 10 })
 	v.expect(v.request("POST", "/", strings.NewReader("0123456789")), 200)
 	v.expect(v.request("POST", "/", strings.NewReader("0123456789a")), 413)

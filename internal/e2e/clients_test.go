@@ -95,7 +95,7 @@ type site struct {
 func (s *site) serve(l net.Listener) (stop func()) {
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
-			io.WriteString(w, page)
+			_, _ = io.WriteString(w, page)
 			return
 		}
 		s.posts.Add(1)
