@@ -1,9 +1,14 @@
 package e2e
 
 import (
+	"fmt"
+	"net"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/hlb/hlb/internal/api"
 )
 
 func TestUpgradeIsRefusedAsPID1(t *testing.T) {
@@ -27,4 +32,37 @@ func TestUpgradeIsRefusedAsPID1(t *testing.T) {
 	if pid := p.Status().PID; pid != 1 {
 		t.Errorf("process %d answers", pid)
 	}
+}
+
+// systemd lets a main process drain at a stop only if that is its own child.
+func TestUnderSystemdEachSuccessorIsTheManagersChild(t *testing.T) {
+	t.Parallel()
+	a := NewApp(t, "a")
+	p := New(t, Config(a))
+	manager, err := net.ListenPacket("unixgram", p.Path("notify"))
+	must(t, err)
+	defer manager.Close()
+	p.Env = []string{"NOTIFY_SOCKET=" + p.Path("notify")}
+	p.Start()
+	for range 2 {
+		hang(t, p, a) // or the old process would exit, and leave an orphan
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", upgrade(t, p).NewPID))
+		must(t, err)
+		if !strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid())) {
+			t.Fatalf("the successor is not a child of %d:\n%s", os.Getpid(), status)
+		}
+	}
+
+	fails := func(want string) {
+		t.Helper()
+		_, err := p.Admin.Upgrade(t.Context())
+		wantCode(t, err, api.UpgradeFailed, "still serving", want)
+	}
+	p.Configure(Config(a) + "lisen {}")
+	fails("lisen")
+	install(t, p, "#!/bin/sh\nexit 7\n")
+	fails("ended before it was serving")
+	install(t, p, "half a download")
+	fails("format")
+	servedOnlyBy(t, p, a)
 }

@@ -45,7 +45,7 @@ type Reply struct {
 }
 
 // Start runs binary with this process's arguments, and returns once it is
-// serving. If it fails, or ctx ends first, it is gone when Start returns.
+// serving. If it fails, or ctx ends first, it has been killed when Start returns.
 func Start[T any](ctx context.Context, binary string, files map[string]syscall.Conn, message T) (Reply, error) {
 	cmd := exec.Command(binary, os.Args[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
@@ -53,6 +53,7 @@ func Start[T any](ctx context.Context, binary string, files map[string]syscall.C
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "WATCHDOG_PID=")
 	}), variable+"=1")
+	cmd.SysProcAttr = parentage()
 
 	conn, names, err := spawn(cmd, files)
 	if err != nil {
@@ -61,8 +62,10 @@ func Start[T any](ctx context.Context, binary string, files map[string]syscall.C
 	defer conn.Close()
 	exited := make(chan struct{})
 	go func() { // ends with the successor, or with this process
-		_ = cmd.Wait() // ProcessState has the outcome
-		_ = conn.SetDeadline(time.Now().Add(lastWords))
+		// A sibling cannot be waited for. Its end shows on the socket alone.
+		if _ = cmd.Wait(); cmd.ProcessState != nil {
+			_ = conn.SetDeadline(time.Now().Add(lastWords))
+		}
 		close(exited)
 	}()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
@@ -85,6 +88,8 @@ func Start[T any](ctx context.Context, binary string, files map[string]syscall.C
 		return Reply{}, errors.New(reply.Error)
 	case ctx.Err() != nil:
 		return Reply{}, context.Cause(ctx)
+	case cmd.ProcessState == nil:
+		return Reply{}, errors.New("it ended before it was serving; hlb's log has what it printed")
 	}
 	return Reply{}, fmt.Errorf("it ended before it was serving (%v); hlb's log has what it printed", cmd.ProcessState)
 }
