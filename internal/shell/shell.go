@@ -118,9 +118,23 @@ func (c Command) Run(ctx context.Context, output *os.File) error {
 
 	err := cmd.Run()
 	if err != nil && ctx.Err() != nil {
+		if grouped && cmd.Process != nil {
+			endGroup(cmd.Process.Pid)
+		}
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// endGroup sees out the children of a shell that was stopped. They may take
+// longer than it did, and must not run beside a rollback or the next restart.
+func endGroup(leader int) {
+	for deadline := time.Now().Add(stopGrace); syscall.Kill(-leader, 0) == nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			_ = syscall.Kill(-leader, syscall.SIGKILL) // fails if they have just ended
+			return
+		}
+	}
 }
 
 // Quote returns text as one word of a command line that is shown to the operator.

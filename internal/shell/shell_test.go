@@ -83,6 +83,28 @@ func TestStoppingACommandStopsItsChildren(t *testing.T) {
 	}
 }
 
+func TestAStoppedCommandIsOverOnlyWhenItsChildrenAre(t *testing.T) {
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		t.Skip("at a terminal, a command shares the caller's process group")
+	}
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reader.Close()
+	defer writer.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		_, _ = reader.Read(make([]byte, 1))
+		cancel()
+	}()
+	done := filepath.Join(t.TempDir(), "done")
+	_ = Command{Line: "(trap '' TERM; printf .; sleep 0.3; touch " + Quote(done) + ") & wait"}.Run(ctx, writer)
+	if _, err := os.Stat(done); err != nil {
+		t.Errorf("Run returned while a child was still at work: %v", err)
+	}
+}
+
 func TestQuote(t *testing.T) {
 	for text, want := range map[string]string{"api/a-1": "api/a-1", "": "''", "it's $x": `'it'\''s $x'`} {
 		if got := Quote(text); got != want {
