@@ -87,6 +87,8 @@ func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 	w.Header().Set("Cache-Control", "no-store")
+	// A stranger who never reads must not keep one of the few connections.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // a dead connection fails the write too
 	if g.crossOrigin.Check(r) != nil {
 		g.refuse(w, r, api.Errorf(api.Forbidden, "a page of another site may not call the admin API"))
 		return
@@ -105,6 +107,7 @@ func (g *Guard) allow(next http.Handler, roles ...role) http.Handler {
 		case caller != roleAdmin && !slices.Contains(roles, caller):
 			g.refuse(w, r, api.Errorf(api.Forbidden, "the %s token does not allow this; use the admin token", caller))
 		default:
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // a drain may take days
 			ctx := WithCaller(r.Context(), fmt.Sprintf("%s token from %s", caller, r.RemoteAddr))
 			next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, roleKey{}, caller)))
 		}

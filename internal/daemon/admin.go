@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	adminHeadTimeout = 10 * time.Second
+	adminReadTimeout = 10 * time.Second
 	adminIdleTimeout = 2 * time.Minute
 	adminMaxHead     = 16 << 10
 	// adminGrace is how long the last calls have before the process exits.
@@ -50,12 +50,12 @@ func newAdminServer(d *daemon) *adminServer {
 func (a *adminServer) newServer(base context.Context, handler http.Handler) *http.Server {
 	errorLog, _ := zap.NewStdLogAt(a.log, zap.DebugLevel) // fails only for an unknown level
 	return &http.Server{
-		Handler:           handler,
-		BaseContext:       func(net.Listener) context.Context { return base },
-		ReadHeaderTimeout: adminHeadTimeout,
-		IdleTimeout:       adminIdleTimeout,
-		MaxHeaderBytes:    adminMaxHead,
-		ErrorLog:          errorLog,
+		Handler:        handler,
+		BaseContext:    func(net.Listener) context.Context { return base },
+		ReadTimeout:    adminReadTimeout,
+		IdleTimeout:    adminIdleTimeout,
+		MaxHeaderBytes: adminMaxHead,
+		ErrorLog:       errorLog,
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
