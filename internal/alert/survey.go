@@ -21,7 +21,7 @@ const (
 // Alert is one thing that is wrong, or was.
 type Alert struct {
 	// Subject is the same in an alert and in its recovery: "pool api",
-	// "node api/api-1", "monitor site", "certificate example.com", "configuration".
+	// "node api/api-1", "monitor site", "certificate example.com", "configuration", "daemon".
 	Subject  string    `json:"subject"`
 	Kind     string    `json:"kind"`
 	Severity Severity  `json:"severity"`
@@ -54,7 +54,7 @@ func trouble(severity Severity, kind, summary, detail string) finding {
 
 // survey judges every subject in status.
 func survey(status *api.Status, s *Settings, now time.Time) map[string]finding {
-	findings := map[string]finding{"configuration": judgeReload(status.LastReload)}
+	findings := map[string]finding{"configuration": judgeReload(status.LastReload), "daemon": judgeWarnings(status.Warnings)}
 	for i := range status.Pools {
 		pool := &status.Pools[i]
 		whole := judgePool(pool)
@@ -90,6 +90,15 @@ func judgeReload(last *api.ReloadAttempt) finding {
 	// The error quotes lines of the file, which may hold secrets.
 	return trouble(Warning, "reload_failed", "failed to reload",
 		"The previous one is still serving. `hlb check` shows what is wrong.")
+}
+
+// judgeWarnings covers a state file that was damaged or cannot be written. After
+// a restart that nobody watched, a drained node may be serving again.
+func judgeWarnings(warnings []string) finding {
+	if len(warnings) == 0 {
+		return finding{}
+	}
+	return trouble(Warning, "daemon_warning", "needs attention", warnings[0])
 }
 
 func judgePool(pool *api.Pool) finding {

@@ -65,6 +65,7 @@ func TestWhoIsToldWhatAndWhen(t *testing.T) {
 		want   string
 	}{
 		"an outage of one node":  {[]spell{{60, pool(unready, ready)}, healthy}, "30 node api/a is unready; 75 node api/a has recovered"},
+		"a damaged state file":   {[]spell{{60, &api.Status{Warnings: []string{"damaged"}}}, healthy}, "30 daemon needs attention; 75 daemon has recovered"},
 		"a blip":                 {[]spell{{20, pool(unready, unready)}, healthy}, ""},
 		"blips far apart":        {slices.Repeat([]spell{{20, pool(unready, ready)}, healthy}, 5), ""},
 		"a planned drain":        {[]spell{{60, pool(api.Draining, ready)}, {600, pool(drained, ready)}, healthy}, ""},
