@@ -151,6 +151,9 @@ func (c *Console) render(spans []Span) string {
 // Clean spells out, as Go escapes, whatever is not a visible character or a
 // space: control codes, line breaks, direction overrides and invalid UTF-8.
 func Clean(text string) string {
+	if isPrintableASCII(text) {
+		return text
+	}
 	var clean strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -164,11 +167,25 @@ func Clean(text string) string {
 	return clean.String()
 }
 
+func isPrintableASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
 // JSON writes an encoded value as one line. The encoder leaves some control
 // characters as they are; escaping them too changes no value.
 func (c *Console) JSON(encoded []byte) {
+	text := string(encoded)
+	if isPrintableASCII(text) {
+		c.write(text+"\n", false)
+		return
+	}
 	var line strings.Builder
-	for _, r := range string(encoded) {
+	for _, r := range text {
 		if unicode.IsGraphic(r) {
 			line.WriteRune(r)
 			continue

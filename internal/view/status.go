@@ -106,6 +106,8 @@ func nodes(nodes []api.Node, now time.Time) *console.Table {
 	return table
 }
 
+var probeSigns = strings.NewReplacer("p", "+", "d", "~", "f", "x")
+
 func probeStrip(recent string) console.Span {
 	recent = recent[max(0, len(recent)-shownProbes):]
 	style := console.Good
@@ -114,7 +116,7 @@ func probeStrip(recent string) console.Span {
 	} else if strings.ContainsAny(recent, "fd") {
 		style = console.Warning
 	}
-	return style.Of(strings.NewReplacer("p", "+", "d", "~", "f", "x").Replace(recent))
+	return style.Of(probeSigns.Replace(recent))
 }
 
 // why is the node's reason, and whatever else sets it apart.
