@@ -11,7 +11,7 @@ import (
 
 type addCommand struct {
 	Node    string `arg:"" name:"pool/node" help:"The pool, and a name for the node."`
-	Address string `arg:"" help:"HOST:PORT or unix:PATH."`
+	Address string `arg:"" help:"HOST:PORT or unix:/PATH."`
 	Weight  int    `default:"1" placeholder:"N" help:"Its share of the requests, against the other nodes' weights (${default})."`
 	Backup  bool   `help:"Use it only while no other node is ready."`
 }

@@ -30,6 +30,10 @@ func (d *daemon) Enable(ctx context.Context, poolName, node string) (*api.NodeDe
 
 // Add implements admin.Daemon.
 func (d *daemon) Add(ctx context.Context, poolName, node string, n api.NewNode) (*api.NodeDetail, error) {
+	// The caller cannot know the daemon's folder, which may differ after a restart.
+	if path, unix := strings.CutPrefix(n.Address, "unix:"); unix && !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "@") {
+		return nil, api.Errorf(api.BadRequest, "%.130q needs a whole path, such as unix:/run/api.sock", n.Address)
+	}
 	return d.order(ctx, poolName, node, "is added",
 		func(p *pool.Pool) error {
 			return p.Add(pool.NodeSettings{Name: node, Address: n.Address, Weight: n.Weight, Backup: n.Backup})

@@ -63,6 +63,7 @@ func TestAdminCalls(t *testing.T) {
 		{"POST", a + "/enable", "", 200, `"name":"a"`},
 		{"PUT", b, "", 400, "JSON"},
 		{"PUT", b, `{"addr": "127.0.0.1:1"}`, 400, "addr"},
+		{"PUT", b, `{"address": "unix:b.sock"}`, 400, "whole path"},
 		{"PUT", b, `{"address": "no port"}`, 400, "no port"},
 		{"PUT", b, `{"address": "unix:` + p.Path("b.sock") + `", "weight": -1}`, 400, "weight"},
 		{"PUT", b, `{"address": "` + strings.Repeat("x", 20_000) + `"}`, 400, "JSON"},
