@@ -162,7 +162,10 @@ func (c *siteCompiler) rateLimit(s RateLimit) rateLimit {
 	} else if time.Duration(s.Burst) >= maxBurstSpan/interval {
 		c.failf("the rate limit's burst would take more than ten years to use up")
 	}
-	return rateLimit{c.counter("rate "+s.Zone, s.Key, s.Status), s, limit.Rate{Interval: interval, Burst: s.Burst}}
+	// A changed rate starts afresh, or what was owed at the old one would go on
+	// locking clients out.
+	zone := "rate " + interval.String() + " " + s.Zone
+	return rateLimit{c.counter(zone, s.Key, s.Status), s, limit.Rate{Interval: interval, Burst: s.Burst}}
 }
 
 func (c *siteCompiler) counter(zone, key string, status int) counter {

@@ -142,7 +142,7 @@ func (c *siteCompiler) action(r *route, scope template.Scope) {
 	}
 	if r.Respond != nil {
 		actions++
-		r.fixed = c.fixedAnswer(r.Respond, scope)
+		r.fixed = c.fixedAnswer(r.Respond, r.ResponseHeaders, scope)
 	}
 	if r.Files != nil {
 		r.files = c.files(r.Files, scope)
@@ -156,12 +156,17 @@ func (c *siteCompiler) action(r *route, scope template.Scope) {
 	r.filesOnly = actions == 0
 }
 
-func (c *siteCompiler) fixedAnswer(settings *Respond, scope template.Scope) *fixedAnswer {
+func (c *siteCompiler) fixedAnswer(settings *Respond, edits []HeaderEdit, scope template.Scope) *fixedAnswer {
 	contentType := cmp.Or(settings.ContentType, "text/plain; charset=utf-8")
 	answer := &fixedAnswer{
 		status:      c.status(settings.Status, http.StatusOK),
 		contentType: c.optionalField("Content-Type", contentType),
 		body:        c.template(settings.Body, scope),
+	}
+	for _, edit := range edits {
+		if message.KindOf(edit.Name) == message.ContentType {
+			contentType = edit.Value
+		}
 	}
 	switch mediaType, _, _ := strings.Cut(strings.ToLower(contentType), ";"); {
 	case strings.Contains(mediaType, "html"), strings.Contains(mediaType, "xml"):

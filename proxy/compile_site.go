@@ -138,6 +138,7 @@ func (s *site) index() {
 		return
 	}
 	byFoldedPath := map[string][]*route{}
+	s.folders = map[string]bool{}
 	for _, r := range ordered {
 		folded := string(urlpath.AppendFolded(nil, []byte(r.Path)))
 		s.cased = s.cased || folded != r.Path
@@ -146,6 +147,9 @@ func (s *site) index() {
 			continue
 		}
 		r.file(&s.foldedPaths, folded)
+		if bare, slashed := strings.CutSuffix(folded, "/"); slashed && bare != "" && (r.guard != nil || r.refuses() || r.BodyLimit != 0) {
+			s.folders[bare] = true
+		}
 		for _, other := range byFoldedPath[folded] {
 			if other.Path != r.Path && (other.Match == Exact) == (r.Match == Exact) {
 				other.twins = append(other.twins, r)

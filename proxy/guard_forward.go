@@ -12,6 +12,7 @@ import (
 	"github.com/hlb/hlb/internal/message"
 	"github.com/hlb/hlb/internal/template"
 	"github.com/hlb/hlb/internal/traffic"
+	"github.com/hlb/hlb/internal/urlpath"
 )
 
 const (
@@ -36,13 +37,19 @@ func (x *exchange) askService(auth *forwardAuth) bool {
 	if slices.Contains(x.routing.consented, auth) {
 		return true
 	}
+	j := &x.routing.journey
+	target := j.rooted(j.expand(auth.target, template.URL), "/")
+	if parseMade(new(urlpath.Path), target) != nil {
+		x.fail(faultBadPath)
+		return false
+	}
 	v := &verdict{asker: x}
-	reason := x.ask(auth, v)
+	reason := x.ask(auth, target, v)
 	x.clock = x.now()
 	switch {
 	case reason == traffic.ClientLeft:
 		x.fail(x.whyCancelled())
-	case reason != traffic.ReasonNone && !v.overlong, v.head.Status >= http.StatusInternalServerError:
+	case reason != traffic.ReasonNone && !v.overlong, v.head.Status < http.StatusOK, v.head.Status >= http.StatusInternalServerError:
 		x.fail(faultAuthUnavailable)
 	case v.head.Status >= http.StatusMultipleChoices:
 		head := x.ownHead(v.head.Status, traffic.Unauthorized)
@@ -60,18 +67,15 @@ func (x *exchange) askService(auth *forwardAuth) bool {
 
 // ask runs an exchange of its own, so that the question is balanced, retried
 // and drained like any request.
-func (x *exchange) ask(auth *forwardAuth, v *verdict) traffic.Reason {
+func (x *exchange) ask(auth *forwardAuth, target []byte, v *verdict) traffic.Reason {
 	j := &x.routing.journey
 	q := exchanges.Get().(*exchange)
 	q.client, q.table, q.clientAddr, q.trusted = x.client, x.table, x.clientAddr, x.trusted
 	q.entry.Time, q.entry.Client, q.entry.RequestID = x.now(), x.entry.Client, x.entry.RequestID
 	q.stream, q.out, q.meter = v, v, auth.meter
 	q.request = &message.Request{
-		Method: []byte(http.MethodGet), Target: j.expand(auth.target, template.URL),
+		Method: []byte(http.MethodGet), Target: target,
 		Host: x.request.Host, Version: x.request.Version, Header: x.request.Header,
-	}
-	if !message.ValidTarget(q.request.Target) {
-		return traffic.BadRequest
 	}
 	q.setLimits(&auth.limits)
 	q.prepareOutgoing()
@@ -92,8 +96,9 @@ func (x *exchange) ask(auth *forwardAuth, v *verdict) traffic.Reason {
 // misleadsService reports whether a field of the client's would tell an auth
 // service of a body that is not there, or of another request than the real one.
 func misleadsService(f message.Field) bool {
+	const original = "x-original-"
 	return f.Kind == message.ContentLength || f.Kind == message.Expect ||
-		hasPrefixFold(f.Name, "x-original-") || hasPrefixFold(f.Name, "x_original_") ||
+		message.Resembles(f.Name[:min(len(f.Name), len(original))], original) ||
 		message.EqualFold(f.Name, "x-forwarded-method") || message.EqualFold(f.Name, "x-forwarded-uri")
 }
 

@@ -39,7 +39,7 @@ var frameworks = map[string]func(raw string) string{
 	},
 }
 
-var forbiddenPaths = regexp.MustCompile(`(?is)^/admin/.|^/metrics/?$|^/debug/.|^/v1/.*/keys$`)
+var forbiddenPaths = regexp.MustCompile(`(?is)^/(admin|debug)(/|$)|^/metrics/?$|^/v1/.*/keys$`)
 
 // spellingRig guards some paths, in each way that there is, of an application
 // that says "secret" if any framework would take a request for one of them. Its
@@ -112,7 +112,7 @@ func (r *rig) expectNoSecret(t rapid.TB, target string) {
 // misspelling draws another spelling of a forbidden path, or of a path near it.
 func misspelling(t *rapid.T) string {
 	goal := rapid.SampledFrom([]string{
-		"admin/x", "metrics", "debug/x", "v1/a/keys", "mounted/../admin/x",
+		"admin/x", "admin", "metrics", "debug/x", "v1/a/keys", "mounted/../admin/x",
 		"files/admin/x", "files/.x", "files/keys", "files/../outside", "files/up/outside",
 	}).Draw(t, "goal")
 	often := func(common string, rare ...string) string {
@@ -155,4 +155,82 @@ func FuzzPathSpellings(f *testing.F) {
 	f.Fuzz(func(t *testing.T, rest string) {
 		(&rig{t: t, addr: r.addr}).expectNoSecret(t, "/"+rest)
 	})
+}
+
+func TestAGuardedFolderIsGuardedWithoutItsSlash(t *testing.T) {
+	t.Parallel()
+	routesRig(t,
+		Route{Path: "/", Pool: "api"},
+		Route{Path: "/admin/", Pool: "api", Policy: denyAll},
+		Route{Path: "/debug/", Match: Exact, Respond: &Respond{Status: 404}},
+		Route{Path: "/metrics", Match: Exact, Pool: "api", Policy: denyAll},
+		Route{Path: "/team/", Pool: "api", Policy: denyAll},
+		Route{Path: "/team", Match: Exact, Pool: "api"},
+	).expectAll(map[string]string{
+		"/admin": "403", "/Admin?x": "403", "/admin;x": "403", "/%61dmin": "403", "/debug": "404", "/admin\xa0": "403", "/metrics\x85": "403",
+		"/metrics%20": "403", "/metrics/\xa0": "403", "/admins": "200", "/team": "200", "/voil%C3%A0": "200",
+	})
+}
+
+func TestARewrittenPathNeverStartsLikeAHost(t *testing.T) {
+	t.Parallel()
+	routesRig(t,
+		Route{Path: "/strip/", Pool: "api", StripPrefix: true},
+		Route{Path: "/root/", Pool: "api", StripPrefix: true, AddPrefix: "/"},
+		Route{Path: "/rest/", Pool: "api", Rewrites: []Rewrite{{To: "/{rest}"}}},
+	).expectAll(map[string]string{
+		"/strip///x/admin": "200 GET /x/admin", "/root//x/admin": "200 GET /x/admin", "/rest//x/admin": "200 GET /x/admin",
+		`/strip/\x/admin`: "400", `/root//\x/admin`: "400", `/rest/\x/admin`: "400", `/strip/x\y//z`: `200 GET /x\y//z`,
+	})
+}
+
+func TestAQuestionCannotBeSteeredOrMisspelled(t *testing.T) {
+	t.Parallel()
+	r := siteRig(t, func(w http.ResponseWriter, r *http.Request) {
+		asked := path.Clean(r.URL.Path)
+		for name := range r.Header {
+			if strings.HasPrefix(name, "Remote") || asked != "/" && strings.Contains(strings.ToLower(name), "original") {
+				w.WriteHeader(http.StatusTeapot)
+				return
+			}
+		}
+		if strings.HasPrefix(asked, "/verify/") && asked != "/verify/good" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}, Site{Routes: []Route{{Path: "/", Pool: "api", Policy: Policy{
+		ForwardAuth: &ForwardAuth{Pool: "api", Path: "/verify/{cookie.token}", CopyHeaders: []string{"Remote-User"}},
+	}}}})
+	for token, want := range map[string]string{"good": "200", "bad": "401", "../health": "400", "%2e%2e/health": "400"} {
+		r.expectAll(map[string]string{"/": want}, "Cookie: token="+token)
+	}
+	for _, line := range []string{"X-Original_URL: /open", "X.Original.URL: /open", "Remote.User: root"} {
+		r.expectAll(map[string]string{"/": "200"}, "Cookie: token=good", line)
+	}
+}
+
+func TestRequestValuesStayData(t *testing.T) {
+	t.Parallel()
+	to := func(pattern, location string) Route {
+		return Route{Path: pattern, Match: Regex, Redirect: &Redirect{To: location}}
+	}
+	siteRig(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", r.RequestURI+"/")
+		w.WriteHeader(http.StatusFound)
+	}, Site{Lookups: []Lookup{{Name: "who", From: "{host}", Default: "{header.Who}"}}, Routes: []Route{
+		{Path: "/", Pool: "api", StripPrefix: true, AddPrefix: "/v2/"},
+		{Path: "/old", Redirect: &Redirect{To: "https://new.example{rest}"}},
+		to("^/label/(.*)", "https://{1}.new.example/"),
+		to("^/page(.*)", "https://new.example{1}.html"),
+		to(`^/two(/\w)(.*)`, "https://new.example{1}{2}"),
+		to("^/who", "/login?user={who}"),
+		{Path: "/script", Respond: &Respond{Body: "f('{query.q}')", ContentType: "text/javascript"}},
+		{Path: "/html", Respond: saying("{query.q}"), Policy: Policy{ResponseHeaders: []HeaderEdit{{Name: "Content-Type", Value: "text/html"}}}},
+	}}).expectAll(map[string]string{
+		"/old": "302 https://new.example", "/old/a": "302 https://new.example/a",
+		"/old@other.example": "302 https://new.example/@other.example", "/old.other.example": "302 https://new.example/.other.example",
+		"/label/a": "302 https://a.new.example/", "/label/other.example/": "302 https://other.example%2F.new.example/",
+		"/page/a/b": "302 https://new.example/a/b.html", "/two/abc": "302 https://new.example/abc",
+		`/\other.example`: "302 /other.example/", "/who": "302 /login?user=a%26admin%3D1",
+		"/script?q='": `200 f('\u0027')`, "/html?q=<b>": "200 &lt;b&gt;",
+	}, "Who: a&admin=1")
 }

@@ -144,6 +144,17 @@ func TestRateLimits(t *testing.T) {
 	}
 }
 
+func TestALoosenedRateLimitAppliesAtOnce(t *testing.T) {
+	t.Parallel()
+	limits := []RateLimit{{Zone: "z", Requests: 1, Per: time.Hour}}
+	r := routesRig(t, Route{Path: "/", Pool: "api", Policy: Policy{RateLimits: limits}})
+	r.dial().say(get("/")).expect(200)
+	r.dial().say(get("/")).expect(429)
+	limits[0].Per = time.Second
+	r.install()
+	r.dial().say(get("/")).expect(200)
+}
+
 func TestConnectionLimitsCountWebSocketsAndOutlastAReload(t *testing.T) {
 	t.Parallel()
 	address := rawNode(t, func(w *wire) {

@@ -22,6 +22,9 @@ const maxReroutes = 10
 // without bound.
 const maxRewrittenTarget = message.MaxHead
 
+// slashes are the same to a browser.
+const slashes = `/\`
+
 var (
 	errRerouteLoop = errors.New("rewrites or fallbacks go round in a circle")
 	errBadRewrite  = errors.New("the rewritten target is too long or not valid")
@@ -264,31 +267,35 @@ func (j *journey) changePrefix(r *route) bool {
 	}
 	j.text = append(j.text, r.AddPrefix...)
 	j.text = append(path.AppendSpelling(j.text, cut, len(path.Clean)), path.Query...)
-	target := j.since(start)
-	for r.AddPrefix == "" && bytes.HasPrefix(target, []byte("//")) {
-		target = target[1:] // a URL parser would take the first segment for a host
-	}
-	return j.moveTo(target)
+	return j.moveTo(j.since(start))
 }
 
-// moveTo makes target the current path. It refuses one that some server would
-// take out of the prefix that a rewrite has put before it.
-func (j *journey) moveTo(target []byte) bool {
-	if len(target) == 0 || target[0] != '/' {
-		start := len(j.text)
-		j.text = append(append(j.text, '/'), target...)
-		target = j.since(start)
-	}
-	path := j.sparePath()
-	err := path.Parse(target)
-	switch {
+// rooted returns target with one slash in place of the bytes of cutset that it
+// starts with. After two, a URL parser would take the first segment for a host.
+func (j *journey) rooted(target []byte, cutset string) []byte {
+	start := len(j.text)
+	j.text = append(append(j.text, '/'), bytes.TrimLeft(target, cutset)...)
+	return j.since(start)
+}
+
+// parseMade reads a target that was put together from a request's values. It
+// refuses one that some server would take out of the prefix put before them.
+func parseMade(path *urlpath.Path, target []byte) error {
+	switch err := path.Parse(target); {
 	case err != nil:
+		return err
 	case path.MayClimb():
-		err = urlpath.ErrClimbs
-	case len(target) > maxRewrittenTarget || !message.ValidTarget(target):
-		err = errBadRewrite
+		return urlpath.ErrClimbs
+	case len(target) > maxRewrittenTarget || !message.ValidTarget(target) || bytes.HasPrefix(target, []byte(`/\`)):
+		return errBadRewrite
 	}
-	if err != nil {
+	return nil
+}
+
+// moveTo makes target the current path, unless it is refused.
+func (j *journey) moveTo(target []byte) bool {
+	path, target := j.sparePath(), j.rooted(target, "/")
+	if err := parseMade(path, target); err != nil {
 		j.refusePath(err)
 		return false
 	}
@@ -324,10 +331,8 @@ func (j *journey) refusePath(err error) {
 // redirect keeps a request for "//evil.example/" from turning a path, such as
 // the template "{1}" yields, into the URL of another site.
 func (j *journey) redirect(template string, location []byte, status int) {
-	if rest := bytes.TrimLeft(location, `/\`); len(rest) < len(location) && !strings.HasPrefix(template, "//") {
-		start := len(j.text)
-		j.text = append(append(j.text, '/'), rest...)
-		location = j.since(start)
+	if bytes.IndexAny(location, slashes) == 0 && !strings.HasPrefix(template, "//") {
+		location = j.rooted(location, slashes)
 	}
 	j.outcome = outcome{reason: traffic.Redirect, status: status, location: location}
 }

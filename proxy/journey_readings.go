@@ -11,25 +11,29 @@ import (
 // "/admin/../public" are each "/admin" to some. So a request must satisfy every
 // route that any reading reaches.
 
+// longPath is one whose readings are too large to keep while a request lasts.
+const longPath = 512
+
 // weighReadings meets the guards of all readings of the current path. It
 // returns chosen, unless another reading reaches a route that only refuses.
 func (j *journey) weighReadings(chosen *route) *route {
 	path := j.values.Path
 	w := weighing{journey: j, chosen: chosen, fold: !path.Folded() || j.site.cased}
-	if path.Plain() && !w.fold && path.Clean[len(path.Clean)-1] != '/' {
+	if path.Plain() && !w.fold && path.Clean[len(path.Clean)-1] != '/' && !j.site.folders[string(path.Clean)] {
 		return chosen
 	}
-	readings, err := j.more().readings.Of(path)
+	room := &j.more().readings
+	if len(path.Raw) > longPath {
+		room = new(urlpath.Readings)
+	}
+	readings, err := room.Of(path)
 	if err != nil {
 		j.refusePath(err)
 		return nil
 	}
 	for _, reading := range readings {
-		w.weigh(reading, 0)
-		// Many frameworks ignore a trailing slash. No prefix counts here, or
-		// "/public/" would fall to whatever guards "/".
-		if last := len(reading) - 1; last > 0 && reading[last] == '/' && string(reading) != chosen.Path {
-			w.weigh(reading[:last], len(reading))
+		if w.weigh(reading, 0); string(reading) != chosen.Path {
+			w.weighEndings(reading)
 		}
 	}
 	if w.refusal == nil || chosen.refuses() {
@@ -45,6 +49,22 @@ type weighing struct {
 	chosen, refusal *route
 	// fold is set if ignoring letter case can make a difference.
 	fold bool
+}
+
+// weighEndings is for the frameworks that ignore a final slash or white space.
+// No shorter prefix counts here, or "/public/" would fall to whatever guards "/".
+func (w *weighing) weighEndings(reading []byte) {
+	bare := urlpath.TrimEnd(reading)
+	if len(bare) < len(reading) {
+		w.weigh(bare, len(reading))
+	}
+	j, mark := w.journey, len(w.journey.text)
+	j.text = urlpath.AppendFolded(j.text, bare)
+	if reading[len(reading)-1] != '/' && j.site.folders[string(j.since(mark))] {
+		j.text = append(append(j.text[:mark], bare...), '/')
+		w.weigh(j.since(mark), len(bare)+1)
+	}
+	j.text = j.text[:mark]
 }
 
 // weigh heeds the routes for one reading, but for prefixes shorter than shortest.

@@ -38,23 +38,10 @@ func (j *journey) applyEdits(header message.Header, edits []headerEdit, status i
 	return header
 }
 
-// withoutField also removes the spellings with "_" for "-", since CGI-style
-// servers would take a client's Remote_User for the Remote-User that hlb sets.
+// withoutField also removes the names that resemble name.
 func withoutField(header message.Header, name string) message.Header {
-	return slices.DeleteFunc(header, func(f message.Field) bool {
-		if len(f.Name) != len(name) {
-			return false
-		}
-		for i, c := range f.Name {
-			if dashes := isDash(c) && isDash(name[i]); !dashes && !message.EqualFold(f.Name[i:i+1], name[i:i+1]) {
-				return false
-			}
-		}
-		return true
-	})
+	return slices.DeleteFunc(header, func(f message.Field) bool { return message.Resembles(f.Name, name) })
 }
-
-func isDash(c byte) bool { return c == '-' || c == '_' }
 
 // editRequest makes the route's changes to x.outgoing.
 func (x *exchange) editRequest() {
@@ -151,10 +138,7 @@ func (r *route) restorePrefix(path []byte) []byte {
 	if !isUnder(path, inner) || len(inner) == 0 && isUnder(path, outer) {
 		return path
 	}
-	if restored := slices.Concat(outer, path[len(inner):]); isUnder(restored, nil) && !bytes.HasPrefix(restored, []byte("//")) {
-		return restored
-	}
-	return slices.Concat([]byte{'/'}, bytes.TrimLeft(path[len(inner):], "/"))
+	return slices.Concat([]byte{'/'}, bytes.TrimLeft(slices.Concat(outer, path[len(inner):]), slashes))
 }
 
 // isUnder reports whether an absolute path starts with all the segments of prefix.

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -213,4 +214,27 @@ func TestErrorPages(t *testing.T) {
 	client.say(get("/lost")).expect(404).expectFields(t, "Content-Type", "application/problem+json")
 	r.expectAll(map[string]string{"/nowhere": "404 sorry", "HEAD /nowhere": "404 ", "/told": "404 mine", "/gone": "404 sorry"})
 	r.expectAll(map[string]string{"POST /own": "413 sorry"}, "Content-Length: 2")
+}
+
+func TestASmallFileIsNotTakenForOneOfTheSameSizeAndDate(t *testing.T) {
+	t.Parallel()
+	root := folderOf(t)
+	r := routesRig(t, Route{Path: "/", Files: &Files{Root: root}})
+	etag := `"none"`
+	for _, content := range []string{"app.1111.js", "app.2222.js"} {
+		name, fixed := root+"/index.html", time.Unix(1, 0)
+		if err := os.WriteFile(name, []byte(content), 0o644); err != nil || os.Chtimes(name, fixed, fixed) != nil {
+			t.Fatal("cannot write the file:", err)
+		}
+		etag = r.dial().say(get("/index.html", "If-None-Match: "+etag)).expect(200, content).Header.Get("ETag")
+	}
+}
+
+func TestNotModifiedRepeatsTheTagOfACompressedAnswer(t *testing.T) {
+	t.Parallel()
+	r := routesRig(t, Route{Path: "/", Files: &Files{Root: folderOf(t, "a.txt", "text")}, Policy: Policy{Compress: &Compress{MinLength: 1}}})
+	for _, accept := range []string{"Accept-Encoding: gzip", "Accept-Encoding: identity"} {
+		etag := r.ask("/a.txt", accept).Header.Get("ETag")
+		r.dial().say(get("/a.txt", accept, "If-None-Match: "+etag)).expect(304).expectFields(t, "ETag", etag)
+	}
 }

@@ -74,6 +74,8 @@ type site struct {
 	// letter case. cased is set if any route has letter case to lose.
 	uneven, cased bool
 	foldedPaths   match.Paths[*route]
+	// folders holds "/admin" if a route for "/admin/" has a guard, in any case.
+	folders map[string]bool
 
 	forwardAuths []*forwardAuth
 }

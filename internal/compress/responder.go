@@ -2,6 +2,7 @@ package compress
 
 import (
 	"bytes"
+	"net/http"
 
 	"github.com/hlb/hlb/internal/message"
 )
@@ -40,11 +41,12 @@ func (r *Responder) Sent() int64 { return r.sent }
 
 // Head decides whether the answer is compressed.
 func (r *Responder) Head(head *message.Response) error {
-	if !r.policy.covers(head) {
+	confirms := r.confirmsEncoded(head)
+	if !confirms && !r.policy.covers(head) {
 		return r.Responder.Head(head)
 	}
 	encoded := r.codec != nil
-	if encoded && !r.request.IsHead() {
+	if encoded && head.HasBody(r.request) {
 		r.encoder = r.codec.acquire((*output)(r))
 		encoded = r.encoder != nil
 	}
@@ -67,10 +69,24 @@ func (r *Responder) Head(head *message.Response) error {
 	}
 	r.head = *head
 	if encoded {
-		fields, r.head.Length = append(fields, r.codec.field), message.UnknownLength
+		r.head.Length = message.UnknownLength
+	}
+	if encoded && !confirms {
+		fields = append(fields, r.codec.field)
 	}
 	r.head.Header = fields
 	return r.Responder.Head(&r.head)
+}
+
+// confirmsEncoded reports whether head is a 304 for a copy that was compressed
+// here. With the strong tag, a cache would refuse it, or take that copy for the
+// plain bytes and ask for ranges of it.
+func (r *Responder) confirmsEncoded(head *message.Response) bool {
+	if head.Status != http.StatusNotModified || r.codec == nil {
+		return false
+	}
+	before, _, found := bytes.Cut(r.request.Header.Named("if-none-match"), head.Header.Named("etag"))
+	return found && bytes.HasSuffix(before, []byte("W/"))
 }
 
 func namesAcceptEncoding(vary []byte) bool {

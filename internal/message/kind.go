@@ -29,7 +29,7 @@ const (
 	// Forwarding is any other field in which a proxy describes its client.
 	Forwarding
 	// Lookalike is a forwarding field or a request id spelled with
-	// underscores, which CGI-style servers cannot tell from the real one.
+	// underscores or dots, which CGI-style servers cannot tell from the real one.
 	Lookalike
 
 	Connection
@@ -104,28 +104,39 @@ func KindOf[S []byte | string](name S) Kind {
 	const family = "x-forwarded-"
 	prefix := name[:min(len(name), len(family))]
 	switch {
-	case resembles(name, "x-real-ip"), resembles(name, "x-request-id"):
+	case Resembles(name, "x-real-ip"), Resembles(name, "x-request-id"):
 		return Lookalike
-	case !resembles(prefix, family):
+	case !Resembles(prefix, family):
 		return Other
 	}
 	for i := range len(name) {
-		if name[i] == '_' {
+		if name[i] != '-' && cgi[name[i]] == '_' {
 			return Lookalike
 		}
 	}
 	return Forwarding
 }
 
-// resembles is EqualFold with an underscore standing for a hyphen.
-func resembles[S []byte | string](name S, want string) bool {
-	if len(name) != len(want) {
+// Resembles reports whether two field names are the same to a CGI-style server,
+// which would take a client's Remote_User or Remote.User for Remote-User.
+func Resembles[S []byte | string](name S, other string) bool {
+	if len(name) != len(other) {
 		return false
 	}
-	for i := range len(want) {
-		if c := lower[name[i]]; c != want[i] && (c != '_' || want[i] != '-') {
+	for i := range len(other) {
+		if cgi[name[i]] != cgi[other[i]] {
 			return false
 		}
 	}
 	return true
 }
+
+// cgi maps letters to lower case, and all else but digits to an underscore.
+var cgi = func() (table [256]byte) {
+	for c, kept := range alphanumericAnd("") {
+		if table[c] = '_'; kept {
+			table[c] = lower[c]
+		}
+	}
+	return table
+}()

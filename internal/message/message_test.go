@@ -50,3 +50,11 @@ func TestHeaderLookups(t *testing.T) {
 		t.Errorf("after Remove: %q", h)
 	}
 }
+
+func TestAnySeparatorMakesALookalike(t *testing.T) {
+	for _, name := range []string{"X.Real.IP", "X.Forwarded.For", "x-forwarded~host", "X_Request.Id"} {
+		if KindOf(name) != Lookalike {
+			t.Errorf("%s is of kind %d", name, KindOf(name))
+		}
+	}
+}

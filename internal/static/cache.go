@@ -3,6 +3,7 @@ package static
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net/http"
 	"os"
@@ -89,6 +90,11 @@ func newEntry(handle *os.File) (*entry, error) {
 	}
 	// This is nginx's form, so what browsers have cached stays valid after a move.
 	e.etag = fmt.Appendf(nil, `"%x-%x"`, e.modified.Sec, e.size)
+	if e.content != nil {
+		// A page that names hashed assets keeps its size from one build to the
+		// next, and a reproducible build gives it the same date too.
+		e.etag = fmt.Appendf(e.etag[:len(e.etag)-1], `-%x"`, crc32.ChecksumIEEE(e.content))
+	}
 	e.lastModified = time.Unix(e.modified.Unix()).UTC().AppendFormat(nil, http.TimeFormat)
 	return e, nil
 }

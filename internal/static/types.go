@@ -7,6 +7,11 @@ import (
 	"github.com/hlb/hlb/internal/message"
 )
 
+// TypeOf returns the content type that a file's name implies, or otherwise.
+func TypeOf(name, otherwise string) string {
+	return (&Folder{DefaultType: otherwise}).contentType([]byte(name))
+}
+
 // contentType goes by the name alone. The table is hlb's own, so that a site
 // does not change with the host's /etc/mime.types.
 func (f *Folder) contentType(name []byte) string {

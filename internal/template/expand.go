@@ -29,16 +29,21 @@ type Values struct {
 
 // Append appends the template's text with the values of v, escaped for place.
 func (t *Template) Append(dst []byte, v *Values, place Place) []byte {
+	return t.append(dst, v, setting{Place: place, begin: len(dst)})
+}
+
+func (t *Template) append(dst []byte, v *Values, outer setting) []byte {
 	for i := range t.parts {
-		p := &t.parts[i]
+		p, at := &t.parts[i], outer
+		at.inQuery, at.beforeLabel = at.inQuery || p.inQuery, p.beforeLabel || at.beforeLabel && i == len(t.parts)-1
 		switch p.source {
 		case literal:
 			dst = append(dst, p.text...)
 		case lookup:
-			dst = p.lookup.choose(dst, v).Append(dst, v, place)
+			dst = p.lookup.choose(dst, v).append(dst, v, at)
 		default:
 			start := len(dst)
-			dst = place.escape(p.appendValue(dst, v, place == URL), start, p)
+			dst = at.escape(p.appendValue(dst, v, at.Place == URL), start, p)
 		}
 	}
 	return dst

@@ -34,6 +34,8 @@ type part struct {
 	lookup *Lookup
 	// inQuery is set after a literal "?".
 	inQuery bool
+	// beforeLabel is set if the text that follows could go on with a host's name.
+	beforeLabel bool
 }
 
 type source uint8
@@ -102,6 +104,7 @@ const bracedName = `\{(\?query|\w+(?:\.[\w.\[\]-]+)?)\}`
 var (
 	unquoted  = regexp.MustCompile(bracedName)
 	reference = regexp.MustCompile(`\{?` + bracedName)
+	label     = regexp.MustCompile(`^[\w.-]`)
 )
 
 // Quote returns a template that yields text as it is.
@@ -134,7 +137,7 @@ func (s Scope) Parse(text string) (*Template, error) {
 		if err != nil {
 			return nil, err
 		}
-		value.inQuery = inQuery
+		value.inQuery, value.beforeLabel = inQuery, label.MatchString(text[end:])
 		t.parts = append(t.parts, value)
 		t.weight += value.weight()
 	}

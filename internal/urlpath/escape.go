@@ -16,6 +16,8 @@ func alphanumericAnd(others string) *ByteSet {
 
 // The bytes that need no escape, by place (RFC 3986 2.2, 3.3).
 var (
+	// InHost keeps text within the name of a host.
+	InHost = alphanumericAnd("-._")
 	// InPath leaves out ";", which some servers take to start a parameter.
 	InPath = alphanumericAnd("-._~!$&'()*+,=:@/")
 	// InQueryValue keeps text within one parameter.

@@ -112,3 +112,15 @@ func FuzzPath(f *testing.F) {
 	f.Add("a/%2e%2e;x/b%2F//c?d")
 	f.Fuzz(func(t *testing.T, rest string) { checkPath(t, "/"+rest) })
 }
+
+func TestReadingsAreBoundedInBytes(t *testing.T) {
+	for length, want := range map[int]error{100: nil, 60_000: ErrAmbiguous} {
+		var p Path
+		if err := p.Parse([]byte("/a;b//c/../%41/" + strings.Repeat("x", length))); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := new(Readings).Of(&p); !errors.Is(err, want) {
+			t.Errorf("%d bytes: got %v, want %v", length, err, want)
+		}
+	}
+}

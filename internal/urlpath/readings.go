@@ -4,15 +4,19 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-// MaxReadings bounds the work that one path can cause. An honest path has a
-// handful of readings at most.
-const MaxReadings = 32
+// Bounds on the work that one path can cause. An honest path has a handful of
+// readings at most.
+const (
+	MaxReadings     = 32
+	MaxReadingBytes = 256 << 10
+)
 
-// ErrAmbiguous refuses a path with more than MaxReadings readings.
+// ErrAmbiguous refuses a path whose readings exceed those bounds.
 var ErrAmbiguous = errors.New("the path can be read in too many ways")
 
 // steps are what servers and frameworks do to a path before they route it, in
@@ -50,7 +54,7 @@ func (r *Readings) Of(p *Path) ([][]byte, error) {
 				r.arena = r.arena[:start]
 				continue
 			}
-			if r.found = append(r.found, next); len(r.found) > MaxReadings {
+			if r.found = append(r.found, next); len(r.found) > MaxReadings || len(r.arena) > MaxReadingBytes {
 				return nil, ErrAmbiguous
 			}
 		}
@@ -75,6 +79,15 @@ func AppendFolded(dst, path []byte) []byte {
 		path = path[size:]
 	}
 	return dst
+}
+
+// TrimEnd removes the slashes and the white space, in Latin-1 or UTF-8, that
+// some servers ignore at the end of a path.
+func TrimEnd(path []byte) []byte {
+	for len(path) > 1 && strings.IndexByte("/ \t\n\v\f\r\x85\xa0\xc2", path[len(path)-1]) >= 0 {
+		path = path[:len(path)-1]
+	}
+	return path
 }
 
 // decodeUnwritable decodes the bytes that a client has no other way to send.
