@@ -62,6 +62,18 @@ func TestPasswordsOfEveryLengthAgainstApache(t *testing.T) {
 	}
 }
 
+func TestOddSaltsAndRoundsMatchNothing(t *testing.T) {
+	hashes := []string{"$1$$" + strings.Repeat("a", 22)}
+	for _, setting := range []string{"", "rounds=x", "rounds=1$s", "rounds=01000$", "rounds=1000$rounds=1"} {
+		hashes = append(hashes, "$5$"+setting+"$"+strings.Repeat("a", 43))
+	}
+	for _, hash := range hashes {
+		if admits(mustParse(t, "ada:"+hash), "ada", "") {
+			t.Errorf("%s matched", hash)
+		}
+	}
+}
+
 func TestFilesAsEditorsSaveThem(t *testing.T) {
 	for _, content := range []string{
 		"\ufeffada:{PLAIN}x\r\n", "# c\r\rada:{PLAIN}x", "  ada : {PLAIN}x \t\n", "ada:{PLAIN}x:a comment\nada:{PLAIN}y",

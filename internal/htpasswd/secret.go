@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	apache "github.com/tg123/go-htpasswd"
 	"golang.org/x/crypto/bcrypt"
 )
 
@@ -33,7 +34,7 @@ var (
 	errScheme    = errors.New("is not hashed with bcrypt, apr1, SHA-1, SHA-256 or SHA-512 (DES crypt is too weak to accept)")
 
 	bcryptForm   = regexp.MustCompile(`^\$2[abxy]?\$\d\d\$[./A-Za-z0-9]{53}$`)
-	md5CryptForm = regexp.MustCompile(`^(\$(?:apr1|1)\$)([^$]{0,8})\$([./A-Za-z0-9]{22})$`)
+	md5CryptForm = regexp.MustCompile(`^\$(apr1|1)\$[^$]{0,8}\$[./A-Za-z0-9]{22}$`)
 	shaCryptForm = regexp.MustCompile(`^\$([56])\$(?:rounds=(\d{1,9})\$)?([^$]{0,16})\$([./A-Za-z0-9]{43}|[./A-Za-z0-9]{86})$`)
 )
 
@@ -86,13 +87,10 @@ func parseBcrypt(text string) (func([]byte) bool, error) {
 }
 
 func parseMD5Crypt(text string) (func([]byte) bool, error) {
-	parts := md5CryptForm.FindStringSubmatch(text)
-	if parts == nil {
+	if !md5CryptForm.MatchString(text) {
 		return nil, errMalformed
 	}
-	return func(password []byte) bool {
-		return equal(md5Crypt(password, []byte(parts[1]), []byte(parts[2])), parts[3])
-	}, nil
+	return matcher(apache.AcceptMd5(text))
 }
 
 func parseSHACrypt(text string) (func([]byte) bool, error) {
@@ -107,13 +105,16 @@ func parseSHACrypt(text string) (func([]byte) bool, error) {
 	if rounds > maxRounds {
 		return nil, fmt.Errorf("has more than %d rounds", maxRounds)
 	}
-	variant := sha256Crypt
-	if parts[1] == "6" {
-		variant = sha512Crypt
+	// The library panics on rounds that are not written as it would write them.
+	return matcher(apache.AcceptCryptSha(fmt.Sprintf("$%s$rounds=%d$%s$%s", parts[1], rounds, parts[3], parts[4])))
+}
+
+// matcher hides the library's errors, which quote the hash.
+func matcher(hash apache.EncodedPasswd, err error) (func([]byte) bool, error) {
+	if err != nil {
+		return nil, errMalformed
 	}
-	return func(password []byte) bool {
-		return equal(variant.sum(password, []byte(parts[3]), rounds), parts[4])
-	}, nil
+	return func(password []byte) bool { return hash.MatchesPassword(string(password)) }, nil
 }
 
 func equal(got []byte, want string) bool { return subtle.ConstantTimeCompare(got, []byte(want)) == 1 }
