@@ -44,6 +44,10 @@ func (l *loader) screen(name string, text []byte) bool {
 			i += l.unquoted(tokens[i+1:], text)
 		case hclsyntax.TokenTemplateControl:
 			err = mistake{"%{ starts a directive in HCL", "write %%{ for the characters themselves"}
+		case hclsyntax.TokenSemicolon:
+			err = mistake{"unexpected ;", "put each key on a line of its own, with no semicolon; hlb import nginx converts a file of nginx's"}
+		case hclsyntax.TokenApostrophe:
+			err = mistake{"unexpected '", "use double quotes"}
 		case hclsyntax.TokenQuotedNewline:
 			err = mistake{"the string does not end on its line", `add the closing "`}
 		}

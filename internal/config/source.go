@@ -91,6 +91,10 @@ func syntaxMistake(d *hcl.Diagnostic) mistake {
 		return mistake{"unknown escape sequence", `double each backslash, as in "\\.png$"`}
 	case "Invalid single-argument block definition":
 		return mistake{"a block on one line holds only one key", "put each key, and the closing brace, on a line of its own"}
+	case "Invalid block definition", "Argument or block definition required":
+		return mistake{"this is neither a key nor a block", `write a key like pool = "api", and a block like site "example.com" {, with its brace on that line`}
+	case "Unclosed configuration block":
+		return mistake{"this { is never closed", "add the } of this block, or of one inside it"}
 	}
 	return mistake{strings.ToLower(d.Summary), d.Detail}
 }
