@@ -2,6 +2,7 @@ package nginx
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -97,18 +98,31 @@ func (sc *script) branch(d *directive) {
 		sc.scope.denied = true
 		return
 	}
-	if inner.answer != nil || configures {
-		sc.branches = append(sc.branches, branch{t.conditions(), inner, len(sc.rewrites)})
+	if inner.answer != nil && sc.inServer && len(sc.results) > 0 {
+		sc.refuse(d, fmt.Sprintf("hlb would skip it after the rewrite on line %d; move it above that", sc.results[0].source.line))
 		return
 	}
+	// Only one branch becomes a request's route, but the redirects of all apply.
+	onlyRedirects := !slices.ContainsFunc(inner.rewrites, func(w rewrite) bool { return w.status == 0 })
+	if inner.answer == nil && (!configures || onlyRedirects) {
+		sc.adopt(d, t, inner, configures)
+	}
+	if inner.answer != nil || configures {
+		sc.branches = append(sc.branches, branch{t.conditions(), inner, len(sc.rewrites)})
+	}
+}
+
+// adopt takes over the rewrites of an if block, under its condition.
+func (sc *script) adopt(d *directive, t test, inner *script, configures bool) {
 	sc.scope.denied = sc.scope.denied || inner.scope.denied
-	if inner.scope.own["break"] != nil && len(inner.rewrites) == 0 {
+	if !configures && inner.scope.own["break"] != nil && len(inner.rewrites) == 0 {
 		sc.refuse(d, "a break under a condition is not converted")
 	}
 	for _, w := range inner.rewrites {
 		w.conditions = t.conditions().and(w.conditions)
 		sc.addRewrite(w)
 	}
+	inner.rewrites = nil
 }
 
 // refuse leaves out an if. One that could have turned requests away is a guard.

@@ -21,7 +21,6 @@ func (r *route) withoutGuards() {
 
 func (b *routeBuilder) convertGuards(sc *script) {
 	b.withoutGuards()
-	b.options["access"] = b.access()
 	b.options["basic_auth"] = b.basicAuth()
 	if d := b.scope.one("auth_request"); d != nil && d.arg(0) != "off" {
 		var err error
@@ -30,10 +29,12 @@ func (b *routeBuilder) convertGuards(sc *script) {
 		}
 	}
 	authenticates := b.options["basic_auth"] != nil || b.options["forward_auth"] != nil
-	if d := b.scope.one("satisfy"); d.arg(0) == "any" && authenticates {
+	satisfy := b.scope.one("satisfy")
+	either := satisfy.arg(0) == "any" && authenticates
+	if b.options["access"] = b.access(either); either {
 		b.options["satisfy"] = keyed("satisfy", `"any"`)
 		if b.options["basic_auth"] != nil && b.options["forward_auth"] != nil {
-			d.judge(Unsupported, "hlb asks for both the password and the service's consent")
+			satisfy.judge(Unsupported, "hlb asks for both the password and the service's consent")
 		}
 	}
 	b.options["rate_limit"] = b.limits("limit_req", "rate_limit")
@@ -61,32 +62,29 @@ func (b *routeBuilder) refusesAll() bool {
 }
 
 // access turns nginx's first match into hlb's narrowest range. The two agree
-// once the rules that an earlier one covers are gone.
-func (b *routeBuilder) access() (rules body) {
+// once the rules that an earlier one covers are gone. With either, whoever no
+// rule names must authenticate.
+func (b *routeBuilder) access(either bool) (rules body) {
 	lists := map[string][]string{}
-	covered := map[netip.Prefix]bool{}
-	othersIn := true
+	covered, doubt := map[netip.Prefix]bool{}, b.trust.doubt(b.scope)
 	for _, d := range b.scope.nearest("allow", "deny").rules {
 		network, ok := parseRange(d.arg(0))
 		switch {
 		case d.arg(0) == "all":
 			d.judge(Converted, "")
-			othersIn = d.name == "allow"
-			return accessLists(lists, othersIn, b.scope.one("satisfy").arg(0) == "any" && othersIn)
+			return accessLists(lists, d.name == "allow", either)
 		case d.arg(0) == "unix:" || ok && isCovered(network, covered):
 			d.judge(Unnecessary, "no client is left for it")
 		case !ok && !hasPlaceholder(d.arg(0)):
 			b.lose(d, "this is not an address or a range")
+		case doubt != "":
+			b.lose(d, doubt)
 		default:
 			d.judge(Converted, "")
 			lists[d.name], covered[network] = append(lists[d.name], d.arg(0)), true
 		}
 	}
-	if b.scope.one("satisfy").arg(0) == "any" && b.scope.nearest("auth_basic", "auth_request").own != nil {
-		// Whoever no rule names has not been allowed, and must authenticate.
-		othersIn = false
-	}
-	return accessLists(lists, othersIn, false)
+	return accessLists(lists, !either, false)
 }
 
 func isCovered(network netip.Prefix, earlier map[netip.Prefix]bool) bool {
@@ -200,6 +198,10 @@ func (b *routeBuilder) limits(name, kind string) (blocks body) {
 	for _, d := range b.scope.all(name) {
 		zoneName := cmp.Or(parameter(d, "zone"), d.arg(0))
 		zone := b.zones[name+"_zone "+zoneName]
+		if zone == nil && zoneName == "off" {
+			d.judge(Unsupported, "nginx has no "+name+" off either; remove it, and set the limit only in the locations that need it")
+			continue
+		}
 		if zone == nil {
 			d.judge(Unsupported, "no "+name+"_zone here defines "+zoneName+"; import the nginx.conf that does, or copy that line in")
 			continue

@@ -140,7 +140,15 @@ func listOf(values []string, write func(string) string) string {
 	if oneLine := "[" + strings.Join(written, ", ") + "]"; len(oneLine) < lineWidth-20 {
 		return oneLine
 	}
-	return "[\n" + strings.Join(written, ",\n") + ",\n]"
+	var lines []string
+	for _, value := range written {
+		if end := len(lines) - 1; end >= 0 && len(lines[end])+len(value) < lineWidth-20 {
+			lines[end] += " " + value + ","
+		} else {
+			lines = append(lines, value+",")
+		}
+	}
+	return "[\n" + strings.Join(lines, "\n") + "\n]"
 }
 
 func quoteAll(values []string) string { return listOf(values, quote) }

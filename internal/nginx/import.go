@@ -43,10 +43,10 @@ type converter struct {
 	// What the http block defines, by name.
 	upstreams, maps, zones, logFormats map[string]*directive
 
-	ports         map[string]*port
-	portOrder     []string
-	http3, h2c    bool
-	proxyProtocol []*directive
+	ports      map[string]*port
+	portOrder  []string
+	http3, h2c bool
+	trust      trust
 
 	pools, lookups             body
 	poolNames, lookupNames     namer
@@ -106,6 +106,7 @@ func httpBlock(path string, directives []*directive) (*scope, error) {
 
 func (c *converter) convertHTTP(http *scope, all []*directive) (string, error) {
 	c.readDefinitions(http)
+	c.trust.read(all)
 	var servers []*server
 	for _, d := range http.own["server"] {
 		servers = append(servers, c.readServer(d, http))
@@ -127,7 +128,7 @@ func (c *converter) convertHTTP(http *scope, all []*directive) (string, error) {
 	if len(sites) == 0 {
 		return "", noSites(all)
 	}
-	top := slices.Concat(c.listenBlock(), c.clientsBlock(all), sharedLog(sites), c.pools, c.usedLookups(sites.String()), sites)
+	top := slices.Concat(c.listenBlock(), c.trust.block(), sharedLog(sites), c.pools, c.usedLookups(sites.String()), sites)
 	written := make([]string, len(top))
 	for i, it := range top {
 		written[i] = it.String() + "\n"
@@ -184,37 +185,6 @@ func (c *converter) listenBlock() body {
 		content.set("h2c", "true")
 	}
 	return blockOf("listen", content)
-}
-
-// clientsBlock gathers the trusted proxies of all servers, as hlb has one list.
-func (c *converter) clientsBlock(directives []*directive) body {
-	var trusted []string
-	seen := map[string]bool{}
-	walk(directives, func(d *directive) {
-		_, isRange := parseRange(d.arg(0))
-		switch {
-		case d.name == "set_real_ip_from" && !isRange && !hasPlaceholder(d.arg(0)):
-			d.judge(Unsupported, "hlb trusts addresses and ranges, not names")
-		case d.name == "set_real_ip_from":
-			if d.judge(Converted, ""); !seen[d.arg(0)] {
-				seen[d.arg(0)], trusted = true, append(trusted, d.arg(0))
-			}
-		case d.name == "real_ip_header" && (strings.EqualFold(d.arg(0), "X-Forwarded-For") || d.arg(0) == "proxy_protocol"):
-			d.judge(Converted, "")
-		case d.name == "real_ip_header":
-			d.judge(Differs, "hlb takes the client's address from X-Forwarded-For; make sure that the proxy before it sends that too")
-		}
-	})
-	key := "trusted_proxies"
-	for _, listen := range c.proxyProtocol {
-		if key = "proxy_protocol"; trusted == nil {
-			listen.judge(Unsupported, "hlb takes the PROXY protocol from listed peers only; name them with set_real_ip_from")
-		}
-	}
-	if trusted == nil {
-		return nil
-	}
-	return blockOf("clients", keyed(key, quoteAll(trusted)))
 }
 
 // sharedLog moves the first access log to the top level, if every site says

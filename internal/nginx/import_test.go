@@ -126,6 +126,8 @@ func TestLostAccessControlDeniesAll(t *testing.T) {
 		"set $who $ssl_client_s_dn; if ($who != admin) { return 403; }",
 		"if (-f /srv/closed) { return 403; }",
 		"rewrite (?<!public)/secret /login redirect;",
+		"rewrite ^/v1/(.*) /$1; rewrite ^/admin /login redirect;",
+		"set_real_ip_from 0.0.0.0/0; real_ip_header X-Forwarded-For; allow 192.0.2.1; deny all;",
 	} {
 		for _, layout := range []string{
 			"server { location / { %s proxy_pass http://app:1; } }",
@@ -142,30 +144,58 @@ func TestLostAccessControlDeniesAll(t *testing.T) {
 	}
 }
 
-func TestAServerOnOneAddressIsNotOpenedToAll(t *testing.T) {
-	result := mustImport(t, `server { listen 80; server_name a.test; return 204; }
-		server { listen 127.0.0.1:80; server_name b.test; location / { proxy_pass http://app:1; } }`)
-	if result.Complete() || strings.Contains(squeezed(result), "pool = ") {
-		t.Errorf("%s", result.HCL)
+func TestAServerThatWouldBeOpenedFailsTheImport(t *testing.T) {
+	for _, head := range []string{
+		"listen 127.0.0.1:80; server_name b.test;",
+		"listen 192.0.2.1:80;",
+		"listen unix:/run/b.sock;",
+		"server_name b.test; allow 10.0.0.7; deny all;",
+		"server_name b.test; rewrite ^/old /new; if ($http_x_key != k) { return 403; }",
+		"server_name b.test; rewrite ^/old /new last; return 403;",
+	} {
+		result := mustImport(t, `server { listen 80; server_name a.test; set_real_ip_from 10.0.0.0/8; return 204; }
+			server { `+head+` location / { proxy_pass http://app:1; } }`)
+		if result.Complete() || strings.Contains(squeezed(result), "pool = ") {
+			t.Errorf("%s\n%s", head, result.HCL)
+		}
+	}
+}
+
+func TestReportedReasons(t *testing.T) {
+	const plain = "server { return 204; } "
+	for _, c := range []struct {
+		text, want string
+		complete   bool
+	}{
+		{plain + "server { listen 443 ssl; return 204; }", "without an ssl_certificate", false},
+		{plain + "server { listen 443 ssl; ssl_reject_handshake on; }", "no request reaches it", true},
+		{"location / { proxy_pass http://backend; }", "no upstream here is named backend", true},
+		{"location / { limit_req off; proxy_pass http://a:1; }", "nginx has no limit_req off", false},
+		{"set_real_ip_from 10.0.0.1; " + plain, "from X-Forwarded-For", true},
+	} {
+		if result := mustImport(t, c.text); result.Complete() != c.complete || !strings.Contains(result.Report(), c.want) {
+			t.Errorf("%s\nwant %q in\n%s", c.text, c.want, result.Report())
+		}
 	}
 }
 
 func TestConversions(t *testing.T) {
 	const tls = "listen 443 ssl; ssl_certificate /etc/letsencrypt/live/a.example.com-0001/fullchain.pem; ssl_certificate_key /k; return 204;"
 	for text, want := range map[string]string{
-		"location /a { return 204; }":                                         `site "*" { body_limit = "1MB" route "/a" { respond = 204 } }`,
-		"server { " + tls + " }":                                              `site "a.example.com" { tls = true`,
-		"server { server_name a.example.com 192.0.2.1; " + tls + " }":         `site "a.example.com" { tls = true`,
-		"server { server_name *.example.com; " + tls + " }":                   `cert = "/etc/letsencrypt/live/`,
-		"server { server_name a.example.com; return 204; }":                   `"*" { tls = false`,
-		"server { listen 81; return 204; } server { listen 82; return 205; }": `ports = [82]`,
-		"server { listen 80 proxy_protocol; set_real_ip_from 10.0.0.1; }":     `proxy_protocol = ["10.0.0.1"]`,
-		`server { return 200 '${x} %{y} {host}'; set $x 1; }`:                 "",
-		`server { set $x '$${y}'; return 200 '%{y} {host} "q"'; }`:            `body = "%%{{y} {{host} \"q\""`,
-		"server { location / { proxy_pass http://[::1]:8000; } }":             `address = "[::1]:8000"`,
-		"server { location /a/ { proxy_pass http://unix:/run/a.sock:/b/; } }": `add_prefix = "/b/"`,
-		`server { if ($ssl_protocol = "") { return 301 https://a.test/; } }`:  `when = { scheme = "http" }`,
-		"server { more_set_headers 'Server: x'; return 204; }":                `response_headers = { "Server" = "x" }`,
+		"location /a { return 204; }":                                                      `site "*" { body_limit = "1MB" route "/a" { respond = 204 } }`,
+		"server { " + tls + " }":                                                           `site "a.example.com" { tls = true`,
+		"server { server_name a.example.com 192.0.2.1; " + tls + " }":                      `site "a.example.com" { tls = true`,
+		"server { server_name *.example.com; " + tls + " }":                                `cert = "/etc/letsencrypt/live/`,
+		"server { server_name a.example.com; return 204; }":                                `"*" { tls = false`,
+		"server { listen 81; return 204; } server { listen 82; return 205; }":              `ports = [82]`,
+		"server { listen 80 proxy_protocol; set_real_ip_from 10.0.0.1; }":                  `proxy_protocol = ["10.0.0.1"]`,
+		`server { return 200 '${x} %{y} {host}'; set $x 1; }`:                              "",
+		`server { set $x '$${y}'; return 200 '%{y} {host} "q"'; }`:                         `body = "%%{{y} {{host} \"q\""`,
+		"server { location / { proxy_pass http://[::1]:8000; } }":                          `address = "[::1]:8000"`,
+		"server { location /a/ { proxy_pass http://unix:/run/a.sock:/b/; } }":              `add_prefix = "/b/"`,
+		`server { if ($ssl_protocol = "") { return 301 https://a.test/; } }`:               `when = { scheme = "http" }`,
+		"server { allow ::1; deny all; location /a/ { proxy_pass http://a:1; } root /a; }": `true allow = ["::1"] # nginx adds`,
+		"server { more_set_headers 'Server: x'; return 204; }":                             `response_headers = { "Server" = "x" }`,
 	} {
 		if result := mustImport(t, text); !strings.Contains(squeezed(result), want) || result.Complete() != (want != "") {
 			t.Errorf("%s\nwant %s in\n%s%s", text, want, result.HCL, result.Report())

@@ -67,6 +67,9 @@ func (b *routeBuilder) convertProxy(d *directive) {
 		b.notConverted()
 		return
 	}
+	if b.upstreams[strings.ToLower(to.host)] == nil && !strings.ContainsAny(to.host, ".:"+placeholderMark) && to.host != "localhost" {
+		d.judge(Differs, "no upstream here is named "+to.host+", so it was taken for a host; if another file has that upstream, import the whole nginx.conf")
+	}
 	b.action.set("pool", quote(name))
 	b.convertTarget(d, to)
 	b.variables = b.with("proxy_host", to.authority())

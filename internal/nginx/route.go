@@ -19,7 +19,9 @@ type route struct {
 	// options holds what a site could set in its place. An option that makes no
 	// difference to the route is absent, and one that must be off is empty.
 	options map[string]body
-	comment string
+	// fromServer marks the options that it inherits unchanged from its server.
+	fromServer map[string]bool
+	comment    string
 	// fallback is the named route that its files hand on to.
 	fallback string
 }
@@ -95,6 +97,8 @@ func (s *site) newRoute(l *location, sc *script, only conditions) *routeBuilder 
 		r.head.set("match", `"final_prefix"`)
 	}
 	only.writeTo(&r.head)
+	inherits := func(names ...string) bool { return sc.scope.nearest(names...) == s.root.scope.nearest(names...) }
+	r.fromServer = map[string]bool{"access": inherits("allow", "deny"), "response_headers": inherits("add_header", "expires")}
 	return &routeBuilder{site: s, variables: sc.variables, route: r, location: l, scope: sc.scope}
 }
 
@@ -120,7 +124,7 @@ func (b *routeBuilder) build(sc *script, rewrites []rewrite) {
 	}
 	switch {
 	case b.scope.denied:
-	case b.location.scope.own["internal"] != nil && b.location.kind != namedKind:
+	case b.location.scope.peek("internal") != nil && b.location.kind != namedKind:
 		b.action.set("respond", "404")
 		b.withoutGuards()
 	case sc.answer != nil:

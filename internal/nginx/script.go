@@ -67,8 +67,19 @@ type rewrite struct {
 }
 
 type rewriteResult struct {
-	source  *directive
-	example string
+	source *directive
+	// path is a template.
+	path string
+}
+
+// mayMatch errs towards true.
+func (r rewriteResult) mayMatch(pattern *regexp.Regexp) bool {
+	at := requestValue.FindStringIndex(r.path)
+	if at == nil {
+		return pattern.MatchString(r.path)
+	}
+	fixed, wanted := r.path[:at[0]], anchoredPrefix(pattern)
+	return strings.HasPrefix(fixed, wanted) || strings.HasPrefix(wanted, fixed)
 }
 
 func runScript(s *scope, v variables, inServer bool) *script {
@@ -157,13 +168,17 @@ func (sc *script) rewrite(d *directive) {
 func (sc *script) addRewrite(w rewrite) {
 	sc.work += len(sc.results)
 	for _, earlier := range sc.results {
-		if w.from.MatchString(earlier.example) {
-			earlier.source.judge(Unsupported, fmt.Sprintf("its result is rewritten again on line %d; merge the two", w.source.line))
+		if !earlier.mayMatch(w.from) {
+			continue
+		}
+		earlier.source.judge(Unsupported, fmt.Sprintf("its result may be rewritten again on line %d; merge the two, or end this one with last", w.source.line))
+		if w.status != 0 {
+			earlier.source.guard, sc.scope.denied = true, true
 		}
 	}
 	if w.continues {
-		example, _, _ := strings.Cut(requestValue.ReplaceAllString(w.to, "1"), "?")
-		sc.results = append(sc.results, rewriteResult{w.source, example})
+		path, _, _ := strings.Cut(strings.ReplaceAll(w.to, "{?query}", "?"), "?")
+		sc.results = append(sc.results, rewriteResult{w.source, path})
 	}
 	sc.rewrites = append(sc.rewrites, w)
 }

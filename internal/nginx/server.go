@@ -93,7 +93,7 @@ func (c *converter) readListen(s *server, d *directive) {
 		c.h2c = true
 	}
 	if slices.Contains(d.args, "proxy_protocol") {
-		c.proxyProtocol = append(c.proxyProtocol, d)
+		c.trust.proxyProtocol = append(c.trust.proxyProtocol, d)
 	}
 }
 
@@ -161,7 +161,7 @@ func (c *converter) bindings(s *server) (all []binding) {
 			p := c.ports[number]
 			if name == "*" {
 				// A name that nobody has named cannot have a certificate ordered.
-				return p.fallback != s || p.secure && (automatic || s.scope.peek("ssl_certificate") == nil)
+				return p.fallback != s || p.secure && (automatic || last(s.scope.peek("ssl_reject_handshake")).arg(0) == "on")
 			}
 			return p.owners[name] != s || p.secure && isPrivate(name) && automatic
 		})

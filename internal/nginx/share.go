@@ -8,8 +8,7 @@ import (
 // option is a setting that a site can hand down to its routes.
 type option struct {
 	name string
-	// off is how a route undoes it. Where that is empty, it is only handed down
-	// if all routes agree.
+	// off is the value with which a route undoes it, if there is one.
 	off string
 }
 
@@ -39,7 +38,7 @@ func writeRoutes(routes []*route) (site body) {
 		sharedText := shared.String()
 		for i, r := range routes {
 			if own, matters := r.options[o.name]; matters && own.String() != sharedText {
-				contents[i] = append(contents[i], o.override(own, shared != nil)...)
+				contents[i] = append(contents[i], o.override(own, shared)...)
 			}
 		}
 	}
@@ -52,31 +51,49 @@ func writeRoutes(routes []*route) (site body) {
 
 // commonest returns the value that most routes have, or nil if that is none.
 func (o option) commonest(routes []*route) (best body) {
-	counts, most := map[string]int{}, 0
+	counts, most, serverWide := map[string]int{}, 0, map[string]bool{}
 	for _, r := range routes {
 		own, matters := r.options[o.name]
 		if !matters {
 			continue
 		}
 		text := own.String()
+		serverWide[text] = serverWide[text] || r.fromServer[o.name]
 		if counts[text]++; counts[text] > most {
 			best, most = own, counts[text]
 		}
 	}
-	// Headers that some route lacks are likely to be wrong for the next one too.
-	lacking := counts[""] > 0 && o.name == "response_headers"
-	if o.off == "" && len(counts) > 1 || lacking || most <= counts[""] || most == 1 && len(counts) > 1 {
+	// What some route differs in suits the next one only if the server set it.
+	fits := serverWide[best.String()]
+	switch {
+	case len(counts) <= 1:
+		return best
+	case o.name == "access":
+		// A route cannot undo a deny list.
+		fits = fits && len(best) == 1 && best[0].key == "allow"
+	case o.name == "response_headers":
+		fits = fits || counts[""] == 0
+	default:
+		fits = o.off != ""
+	}
+	if !fits || most <= counts[""] || most == 1 {
 		return nil
 	}
 	return best
 }
 
 // override writes a route's own value, in place of the site's if it has one.
-func (o option) override(own body, shared bool) body {
+func (o option) override(own, shared body) body {
 	switch {
+	case shared == nil:
+	case o.name == "access" && (len(own) == 0 || own[0].key != "allow"):
+		return append(keyed("allow", `["all"]`), own...)
 	case len(own) == 0:
 		return keyed(o.name, o.off)
-	case shared && (o.name == "request_headers" || o.name == "response_headers"):
+	case o.name != "request_headers" && o.name != "response_headers":
+	case len(own) > len(shared) && own[:len(shared)].String() == shared.String():
+		own = own[len(shared):]
+	default:
 		own = slices.Clone(own)
 		own[0].body = append(keyed("inherit", "false"), own[0].body...)
 	}

@@ -38,20 +38,25 @@ func (s *site) onUsualPorts() bool {
 }
 
 func (c *converter) convertServer(srv *server) (sites body) {
+	const byPort = "hlb tells sites apart by port, not by address; give this server a port of its own, or an allow list"
+	ownAddress := slices.ContainsFunc(srv.ports, func(number string) bool { return !slices.Equal(srv.hosts[number], c.ports[number].hosts) })
 	bindings := c.bindings(srv)
 	if len(bindings) == 0 {
-		if slices.ContainsFunc(srv.scope.own["server_name"], func(d *directive) bool { return d.verdict > Converted }) {
+		switch {
+		case slices.ContainsFunc(srv.scope.own["server_name"], func(d *directive) bool { return d.verdict > Converted }):
 			srv.source.judgeAll(Unsupported, "none of the server's names could be converted; write them out")
-		} else {
-			srv.source.judgeAll(Differs, "it has no name of its own, nor a certificate to be the default server with, and was left out")
+		case ownAddress:
+			srv.source.judgeAll(Unsupported, byPort)
+		case srv.ports == nil:
+			srv.source.judgeAll(Unsupported, "it listens on no TCP port")
+		default:
+			srv.source.judgeAll(Differs, "no request reaches it, by name or as the default server, so it was left out")
 		}
 		return nil
 	}
-	for _, number := range srv.ports {
-		if !slices.Equal(srv.hosts[number], c.ports[number].hosts) {
-			last(srv.scope.own["listen"]).unguarded("hlb tells sites apart by port, not by address; give this server a port of its own, or an allow list")
-			srv.scope.denied = true
-		}
+	if ownAddress {
+		last(srv.scope.own["listen"]).unguarded(byPort)
+		srv.scope.denied = true
 	}
 	s := &site{converter: c, server: srv, served: map[*location]bool{}, found: map[string]*location{}}
 	clientCheck := s.clientCertificates()
@@ -184,6 +189,11 @@ func (s *site) content() (content body) {
 	} else {
 		for _, d := range sc.own["location"] {
 			d.judgeAll(Unnecessary, "is never reached")
+		}
+		for _, w := range s.script.rewrites {
+			if w.status == 0 && !w.continues {
+				w.source.judge(Unsupported, "it leads past the server's return; move that into location /")
+			}
 		}
 	}
 	if s.root.prefixes["/"] == nil && (len(routes) == 0 || sc.peek("root") != nil || sc.denied) {
