@@ -48,7 +48,7 @@ type Conn struct {
 	// mu orders changes of the socket's deadlines, and guards what is below.
 	mu      sync.Mutex
 	stopped error  // nil, ErrInterrupted or ErrCut
-	unpark  func() // set while the connection is parked
+	unpark  func() // ends the last Park, if that has not ended
 }
 
 // New takes over a socket.
@@ -86,6 +86,7 @@ var longAgo = time.Unix(1, 0)
 
 func (c *Conn) stop(why error) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	if !errors.Is(c.stopped, ErrCut) {
 		c.stopped = why
 	}
@@ -94,10 +95,8 @@ func (c *Conn) stop(why error) {
 	if errors.Is(why, ErrCut) {
 		_ = c.socket.SetWriteDeadline(longAgo)
 	}
-	unpark := c.unpark
-	c.mu.Unlock()
-	if unpark != nil {
-		unpark()
+	if c.unpark != nil {
+		c.unpark()
 	}
 }
 

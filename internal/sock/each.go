@@ -20,10 +20,7 @@ type Consumer interface {
 // an end of stream which arrives together with input shows only as a timeout;
 // the next call finds it.
 func (c *Conn) Each(consumer Consumer) error {
-	if more, err := c.feed(consumer); !more {
-		return err
-	}
-	if err := c.armRead(consumer.Patience()); err != nil {
+	if more, err := c.feed(consumer, true); !more {
 		return err
 	}
 	c.consumer = consumer
@@ -38,11 +35,8 @@ func (c *Conn) consume(fd uintptr) bool {
 			return true
 		}
 		drained := len(c.input.data) < len(c.input.space())
-		more, err := c.feed(c.consumer)
-		if more {
-			err = c.armRead(c.consumer.Patience())
-		}
-		if c.readErr = err; !more || err != nil {
+		more, err := c.feed(c.consumer, false)
+		if c.readErr = err; !more {
 			return true
 		}
 		if drained {
@@ -52,8 +46,9 @@ func (c *Conn) consume(fd uintptr) bool {
 	return false
 }
 
-// feed hands over the input that has already been read.
-func (c *Conn) feed(consumer Consumer) (more bool, err error) {
+// feed hands over the input that has already been read. A wait starts afresh
+// only if there was some, which a part of a TLS record is not.
+func (c *Conn) feed(consumer Consumer, afresh bool) (more bool, err error) {
 	for {
 		if s := c.secure; s != nil && len(s.plain.data) == 0 {
 			if s.readErr != nil {
@@ -66,9 +61,12 @@ func (c *Conn) feed(consumer Consumer) (more bool, err error) {
 		}
 		unread := c.unread()
 		if len(unread.data) == 0 {
-			unread.drop()
-			return true, nil
+			if unread.drop(); afresh {
+				err = c.armRead(consumer.Patience())
+			}
+			return err == nil, err
 		}
+		afresh = true
 		if !consumer.Consume(unread.data) {
 			return false, nil
 		}

@@ -3,6 +3,7 @@ package sock
 import (
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -60,16 +61,13 @@ func dispatch(epoll uintptr, events []unix.EpollEvent) int {
 	lookout.mu.Lock()
 	defer lookout.mu.Unlock()
 	for _, event := range events[:n] {
-		fireLocked(uint64(uint32(event.Pad))<<32|uint64(uint32(event.Fd)), event.Events)
+		key := uint64(uint32(event.Pad))<<32 | uint64(uint32(event.Fd))
+		if f := lookout.waiting[key]; f != nil {
+			delete(lookout.waiting, key)
+			f(event.Events)
+		}
 	}
 	return int(n)
-}
-
-func fireLocked(key uint64, events uint32) {
-	if f := lookout.waiting[key]; f != nil {
-		delete(lookout.waiting, key)
-		f(events)
-	}
 }
 
 // noticeLocked has f called once, when one of the events happens.
@@ -96,43 +94,47 @@ func (c *Conn) Park(limit time.Duration, resume func()) {
 		workers.Go(workers.Func(resume))
 		return
 	}
+	p := &parking{conn: c, resume: resume}
 	lookout.mu.Lock()
 	defer lookout.mu.Unlock()
-	var timer *time.Timer
-	err := c.noticeLocked(unix.EPOLLIN|unix.EPOLLRDHUP, func(uint32) {
-		if timer != nil {
-			timer.Stop()
-		}
-		c.mu.Lock()
-		c.unpark = nil
-		c.mu.Unlock()
-		workers.Go(workers.Func(resume))
-	})
-	if err != nil {
-		workers.Go(workers.Func(resume))
-		return
-	}
-	key := c.notice.key
-	unpark := func() {
-		lookout.mu.Lock()
-		defer lookout.mu.Unlock()
-		fireLocked(key, 0)
-	}
 	if limit != Forever {
-		timer = time.AfterFunc(limit, unpark)
+		p.timer = time.AfterFunc(limit, p.end)
 	}
+	err := c.noticeLocked(unix.EPOLLIN|unix.EPOLLRDHUP, func(uint32) { p.end() })
 	c.mu.Lock()
-	c.unpark = unpark
-	stopped := c.stopped != nil
-	c.mu.Unlock()
-	if stopped {
-		fireLocked(key, 0)
+	defer c.mu.Unlock()
+	if c.unpark = p.end; err != nil || c.stopped != nil {
+		p.end()
 	}
 }
 
+// parking is one call of Park, which the first of several causes ends.
+type parking struct {
+	conn   *Conn
+	resume func()
+	timer  *time.Timer
+	ended  atomic.Bool
+}
+
+// end must not wait for the lookout: a watcher runs under the lookout's lock,
+// and may need one that the caller of Interrupt or Cut holds.
+func (p *parking) end() {
+	if !p.ended.Swap(true) {
+		workers.Go(p)
+	}
+}
+
+// Run implements workers.Job.
+func (p *parking) Run() {
+	p.conn.StopWatching() // This also waits until Park has returned.
+	if p.timer != nil {
+		p.timer.Stop()
+	}
+	p.resume()
+}
+
 // WatchHangup calls f once if the peer closes its side or resets, whatever
-// input is unread. f must not block, nor call Interrupt or Cut on a connection
-// that may be parked.
+// input is unread. f must not block.
 func (c *Conn) WatchHangup(f func(reset bool)) {
 	lookout.mu.Lock()
 	defer lookout.mu.Unlock()

@@ -19,6 +19,9 @@ type reader struct {
 	// flushFirst has the next wait begin with a Flush.
 	flushFirst bool
 	consumer   Consumer // set during Each
+	// onCheck sets quiet.
+	onCheck func(fd uintptr)
+	quiet   bool
 }
 
 // epoch makes the clock a single monotonic reading.
@@ -163,10 +166,11 @@ func (c *Conn) takeStopLocked() error {
 // Quiet reports, without waiting, whether the connection is still open and the
 // peer has sent nothing. If not, the connection is only good for closing.
 func (c *Conn) Quiet() bool {
-	if c.Buffered() > 0 || len(c.input.data) > 0 {
+	if c.Buffered() > 0 || len(c.input.data) > 0 || c.secure != nil && c.secure.readErr != nil {
 		return false
 	}
-	waiting := false
-	_ = c.raw.Control(func(fd uintptr) { waiting = !c.receive(fd) })
-	return waiting
+	if c.onCheck == nil { // Bound once, since a closure allocates.
+		c.onCheck = func(fd uintptr) { c.quiet = !c.receive(fd) }
+	}
+	return c.raw.Control(c.onCheck) == nil && c.quiet
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -53,18 +54,28 @@ func (c *Conn) Handshake(ctx context.Context, limit time.Duration, start func(ne
 	return s.conn, nil
 }
 
+// peek allows patience for a whole record, so dripping one gains nothing.
 func (s *secure) peek(patience time.Duration) ([]byte, error) {
-	for len(s.plain.data) == 0 {
+	for armed := false; len(s.plain.data) == 0; s.decrypt() {
 		if s.readErr != nil {
 			return nil, s.readErr
 		}
-		if len(s.c.input.data) == 0 {
-			s.plain.drop()
-			if err := s.c.fill(patience); err != nil {
-				return nil, err
-			}
+		if len(s.c.input.data) > 0 {
+			continue
 		}
-		s.decrypt()
+		s.plain.drop()
+		var err error
+		if armed {
+			err = s.c.awaitCallback()
+		} else {
+			armed, err = true, s.c.fill(patience)
+		}
+		if errors.Is(err, io.EOF) && s.headerSeen+s.recordLeft > 0 {
+			return nil, io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	return s.plain.data, nil
 }
