@@ -32,6 +32,8 @@ type forwarding struct {
 	// give it again.
 	collected bool
 	wasHeld   bool
+	// hostless is set if neither the route nor the client, in HTTP/1.0, gave a host.
+	hostless bool
 	// streaming is set for an answer that may be silent for any time.
 	streaming bool
 	events    eventStream
@@ -85,8 +87,8 @@ func (x *exchange) try() (reply, error) {
 	if err := x.connect(node); err != nil {
 		return reply{}, err
 	}
-	if len(x.request.Host) == 0 && (len(x.outgoing.Host) == 0 || x.entry.Attempts > 1) {
-		x.outgoing.Host = []byte(hostOf(node)) // HTTP/1.0 may come without one.
+	if x.hostless = x.hostless || len(x.outgoing.Host) == 0; x.hostless {
+		x.outgoing.Host = []byte(hostOf(node))
 	}
 	began := x.clock
 	if err := x.sendRequest(); err != nil {

@@ -35,7 +35,8 @@ const (
 // http1Front serves a connection's requests, one after another.
 type http1Front struct {
 	*connection
-	served int
+	// served counts the requests, and parkedAt is what it was at the last parking.
+	served, parkedAt int
 	// begun is a request whose head, or more, is still to be waited for.
 	begun *http1Stream
 	then  sequel
@@ -77,7 +78,12 @@ func (c *http1Front) Consume(input []byte) bool {
 }
 
 // Patience implements sock.Consumer.
-func (c *http1Front) Patience() time.Duration { return parkPatience(c.served) }
+func (c *http1Front) Patience() time.Duration {
+	if c.served == c.parkedAt {
+		return parkNewAfter // What resumed it may have been its timeout.
+	}
+	return min(parkPatience(c.served), c.server.table.Load().clients.IdleTimeout)
+}
 
 // parkPatience is how long a connection stays idle before it gives up its
 // goroutine. Most that go idle do so after their first use.
@@ -97,6 +103,7 @@ func (c *http1Front) park() bool {
 	}
 	left := limit - c.idleFor(time.Now())
 	if left > 0 {
+		c.parkedAt = c.served
 		c.conn.Park(left, c.resume)
 	}
 	return left > 0

@@ -102,7 +102,7 @@ func (s *http1Stream) SetTimeout(d time.Duration) {
 }
 
 func (s *http1Stream) Next() (content []byte, err error) {
-	for len(content) == 0 && !s.body.Done() {
+	for n := 0; n == 0 && !s.body.Done(); {
 		if s.bodyStopped.Load() {
 			return nil, errBodyStopped
 		}
@@ -115,7 +115,6 @@ func (s *http1Stream) Next() (content []byte, err error) {
 		case err != nil:
 			return nil, err
 		}
-		var n int
 		if content, n, err = s.body.Feed(input); err != nil {
 			return nil, err
 		}
@@ -183,17 +182,22 @@ func (s *http1Stream) Head(r *message.Response) error {
 	return nil
 }
 
-// skipBody drops what has arrived of a body that nobody will read. If that is
-// all of it, the connection can stay open.
+// skipBody drops what has arrived of a body that nobody will read. Unless that
+// is all of it, the connection has to close, and the head must say so.
 func (s *http1Stream) skipBody() {
-	conn := s.c.conn
-	if !s.bodyPending.Load() || s.head.Chunked || conn.Buffered() == 0 {
+	if !s.bodyPending.Load() {
 		return
 	}
-	input, _ := conn.Peek(s.timeout) // Buffered bytes come without a fault, and have no framing.
-	_, n, _ := s.body.Feed(input)
-	conn.Discard(n)
-	s.bodyPending.Store(!s.body.Done())
+	if conn := s.c.conn; !s.head.Chunked && conn.Buffered() > 0 {
+		input, _ := conn.Peek(s.timeout) // Buffered bytes come without a fault, and have no framing.
+		_, n, _ := s.body.Feed(input)
+		conn.Discard(n)
+	}
+	if s.body.Done() {
+		s.bodyPending.Store(false)
+	} else {
+		s.then = closeLingering
+	}
 }
 
 func (s *http1Stream) Write(p []byte) error {

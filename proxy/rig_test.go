@@ -380,3 +380,10 @@ func get(target string, lines ...string) string {
 	}
 	return request + "\r\n"
 }
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -77,7 +77,7 @@ func dripping(bytes int64, took, timeout time.Duration) bool {
 // that is a side of a conversation may take its time.
 func (x *exchange) nextPiece() ([]byte, error) {
 	switch received := x.entry.BytesIn; {
-	case received == 0:
+	case x.bodyBegan == 0:
 		x.bodyBegan = time.Since(x.entry.Time)
 	case received == x.request.Length:
 	case dripping(received, time.Since(x.entry.Time)-x.bodyBegan, x.limits.timeout):
@@ -120,8 +120,11 @@ type upload struct {
 	// endless is set once the answer has turned out to be a stream.
 	endless atomic.Bool
 
+	// over is set before the exchange is woken, and done is closed after that,
+	// when the upload has no more use for the exchange.
+	over atomic.Bool
 	done chan struct{}
-	// These are valid once done is closed. fault stays nil if the node just
+	// These are valid once over is set. fault stays nil if the node just
 	// stopped reading, since it may have answered.
 	ended time.Time
 	fault *fault
@@ -130,8 +133,9 @@ type upload struct {
 func (u *upload) run(x *exchange, t trip, next func() ([]byte, error)) {
 	defer func() {
 		u.ended = time.Now()
-		close(u.done)
+		u.over.Store(true)
 		x.signals.wake()
+		close(u.done)
 	}()
 	defer x.client.server.contain(func() { u.fault = faultInternal })
 	for ended := false; !ended; {
@@ -160,17 +164,7 @@ func (u *upload) run(x *exchange, t trip, next func() ([]byte, error)) {
 }
 
 // running is false for a nil upload.
-func (u *upload) running() bool {
-	if u == nil {
-		return false
-	}
-	select {
-	case <-u.done:
-		return false
-	default:
-		return true
-	}
-}
+func (u *upload) running() bool { return u != nil && !u.over.Load() }
 
 // state reports on an upload, which may be nil. The node cannot be called
 // silent before the upload has ended, so since is moved up to that.
@@ -209,8 +203,8 @@ func (x *exchange) stopUpload() {
 			if !x.collected {
 				x.stream.StopBody()
 			}
-			<-u.done
 		}
 	}
+	<-u.done
 	x.upload = nil
 }

@@ -74,7 +74,8 @@ func (r *Response) HasBody(req *Request) bool {
 // Body yields content piece by piece, without its framing.
 type Body interface {
 	// Next waits for the next piece, which is valid until the following call.
-	// It returns io.EOF at the end, with or without a last piece.
+	// The piece is empty if only framing came. Next returns io.EOF at the end,
+	// with or without a last piece.
 	Next() ([]byte, error)
 	// Trailer is valid once Next has returned io.EOF.
 	Trailer() Header
