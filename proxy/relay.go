@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 
-	"go.uber.org/zap"
-
 	"github.com/hlb/hlb/internal/message"
 	"github.com/hlb/hlb/internal/traffic"
 )
@@ -28,19 +26,18 @@ func (x *exchange) relay(answer reply) {
 	}
 	if !answer.done {
 		x.noteStream(answer.Response)
-		if x.limits.bufferResponses && !x.streaming {
-			x.relayBuffered(answer)
-			return
-		}
 	}
 	if !answer.done || len(answer.first) > smallAnswer {
-		x.signals.raised.Or(signalWriting)
+		x.beginWriting()
 	}
-	if err := x.sendHead(answer.Response); err != nil {
+	switch err := x.sendHead(answer.Response); {
+	case err != nil:
 		x.end(nil, err)
-		return
+	case x.limits.bufferResponses && !answer.done && !x.streaming:
+		x.relayBuffered(answer.first)
+	default:
+		x.relayContent(answer.first, answer.done)
 	}
-	x.relayContent(answer.first, answer.done)
 }
 
 // relayContent copies the rest of the answer, beginning with piece.
@@ -106,56 +103,6 @@ func answerFault(err error) *fault {
 		return f
 	}
 	return faultAnswerCut
-}
-
-// relayBuffered takes the whole answer off the node before the client gets any
-// of it. If there is no room, the rest goes at the client's pace.
-func (x *exchange) relayBuffered(answer reply) {
-	var content spool
-	defer content.reset()
-	piece, done := answer.first, false
-	for {
-		if err := content.add(piece, x.spoolPlace()); err != nil {
-			x.client.server.complain("Cannot buffer an answer", zap.Error(err))
-			break
-		}
-		if piece = nil; done {
-			break
-		}
-		var err error
-		piece, err = x.nextContent()
-		if done = errors.Is(err, io.EOF); err != nil && !done {
-			x.fail(answerFault(err))
-			return
-		}
-	}
-	err := x.sendHead(answer.Response)
-	released := done && piece == nil && len(x.trip.trailer()) == 0 && !x.upload.running()
-	if released {
-		x.endAttempt()
-	} else {
-		x.signals.raised.Or(signalWriting)
-	}
-	if err == nil {
-		err = x.writeAll(content.replay())
-	}
-	if err != nil || released {
-		x.end(nil, err)
-		return
-	}
-	x.relayContent(piece, done)
-}
-
-func (x *exchange) writeAll(next func() ([]byte, error)) error {
-	for {
-		piece, readErr := next()
-		if err := x.write(piece); err != nil || errors.Is(readErr, io.EOF) {
-			return err
-		}
-		if readErr != nil {
-			return faultInternal
-		}
-	}
 }
 
 // noteStream recognises the answers that are meant to stay open.

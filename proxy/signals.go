@@ -63,6 +63,13 @@ func (x *exchange) Interrupt(signal drain.Signal) {
 	x.signals.wake()
 }
 
+// beginWriting comes before a write that may block on the client.
+func (x *exchange) beginWriting() {
+	if x.signals.raised.Or(signalWriting)&signalCut != 0 {
+		x.stream.Cut()
+	}
+}
+
 // ClientLeft implements message.Watcher.
 func (x *exchange) ClientLeft(certain bool) {
 	s := &x.signals

@@ -230,6 +230,32 @@ func TestBufferingKeepsSlowClientsOffTheNode(t *testing.T) {
 	client.say(post(body)).expect(503)
 }
 
+func TestABufferedAnswerFlowsWhileItGrows(t *testing.T) {
+	t.Parallel()
+	n := newPuppet(t)
+	r := newRig(t, []string{n.address}, func(s *setup) { s.route.BufferResponses = true })
+	begin := func() (client, app *wire) {
+		client = r.dial().say(get("/"))
+		app = n.called().say("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+		wantLines(t, client.head(), "Transfer-Encoding: chunked")
+		for _, piece := range []string{chunk("one"), chunk("two")} {
+			app.say(piece)
+			client.hears(piece)
+		}
+		return client, app
+	}
+	client, app := begin()
+	app.Close()
+	client.isClosed()
+	if line := r.logged(); line["reason"] != "answer_cut" {
+		t.Errorf("logged %v", line)
+	}
+
+	client, app = begin()
+	client.reset()
+	app.isClosed()
+}
+
 const (
 	switching = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 	textFrame = "\x81\x02hi"
@@ -304,6 +330,17 @@ func TestAMovedWebSocketGetsACloseBetweenMessages(t *testing.T) {
 			r.awaitInFlight(0)
 		})
 	}
+}
+
+func TestAWebSocketThatCannotBeMovedIsCutOnceItStalls(t *testing.T) {
+	t.Parallel()
+	n := newPuppet(t)
+	r := newRig(t, []string{n.address}, withTimeout(300*time.Millisecond))
+	client := r.dial()
+	openWebSocket(client, n).say(textFrame[:3])
+	client.hears(textFrame[:3])
+	removals["retire"](r)
+	client.isClosed()
 }
 
 func TestAMovedEventStreamEndsBetweenEvents(t *testing.T) {

@@ -26,6 +26,9 @@ type tunnel struct {
 	held    []releaser
 
 	moving atomic.Bool
+	// A move may get no further for timeout, and advanced says that it has.
+	timeout  time.Duration
+	advanced atomic.Bool
 	// open counts the directions that have not ended. The last one cleans up.
 	open atomic.Int32
 	// frames and told belong to the direction from the node to the client.
@@ -46,6 +49,7 @@ func (x *exchange) openTunnel(response *message.Response) {
 	x.stopAttending()
 	stream := x.stream.(*http1Stream)
 	t := &tunnel{client: stream.c, node: x.trip.(*http1Trip).conn, attempt: x.current, held: slices.Clone(x.held)}
+	t.timeout = x.limits.timeout
 	x.attempts[slices.Index(x.attempts[:], x.current)] = nil
 	x.trip, x.current, x.held = nil, nil, x.held[:0]
 	x.tunnelled, stream.then = true, tunnelled
@@ -73,9 +77,21 @@ func (t *tunnel) Interrupt(signal drain.Signal) {
 	case drain.Cut:
 		t.cut()
 	case drain.Move:
-		t.moving.Store(true)
-		t.node.Interrupt()
+		if !t.moving.Swap(true) {
+			time.AfterFunc(t.timeout, t.cutIfStalled)
+			t.node.Interrupt()
+		}
 	case drain.Abandon:
+	}
+}
+
+// cutIfStalled keeps a client that reads nothing, or a node that stops inside a
+// message, from holding up a drain that has no deadline.
+func (t *tunnel) cutIfStalled() {
+	if t.advanced.Swap(false) {
+		time.AfterFunc(t.timeout, t.cutIfStalled)
+	} else {
+		t.cut()
 	}
 }
 
@@ -136,6 +152,7 @@ func (t *tunnel) passToClient(input []byte) error {
 		t.frames.Follow(input)
 		return conn.Send(input)
 	}
+	t.advanced.Store(true)
 	n := t.frames.FinishMessage(input)
 	if !t.frames.BetweenMessages() {
 		return conn.Send(input)
