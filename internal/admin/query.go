@@ -13,10 +13,7 @@ import (
 	"github.com/hlb/hlb/internal/api"
 )
 
-const (
-	maxDuration   = 7 * 24 * time.Hour
-	maxTextLength = 200
-)
+const maxTextLength = 200
 
 // query reads a call's parameters, and remembers the first mistake.
 type query struct {
@@ -66,7 +63,7 @@ func (q *query) duration(name string) time.Duration {
 		return 0
 	}
 	d, err := time.ParseDuration(value)
-	if err != nil || d < 0 || d > maxDuration {
+	if err != nil || d < 0 || d > api.MaxDuration {
 		q.reject(name, "a duration such as 30s, of a week at most")
 	}
 	return max(d, time.Nanosecond)

@@ -2,6 +2,9 @@ package api
 
 import "time"
 
+// MaxDuration is the longest timeout or hold that a call takes.
+const MaxDuration = 7 * 24 * time.Hour
+
 // DrainOptions adjusts a drain or a removal.
 type DrainOptions struct {
 	// Timeout replaces the pool's drain_timeout when it is not zero.

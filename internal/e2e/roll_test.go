@@ -241,3 +241,9 @@ func TestRollRefusesWhatIsUnsafeBeforeItTouchesANode(t *testing.T) {
 	}
 	expectStates(t, p, "ready drained")
 }
+
+func TestRollOfOneNodeTakesALongTimeout(t *testing.T) {
+	t.Parallel()
+	p := Start(t, Config(NewApp(t, "a")))
+	expect(t, p.Run("roll", "api", "--force", "--timeout", "24h", "--exec", "true"), 0, "Rolled 1 node")
+}

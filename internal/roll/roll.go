@@ -91,7 +91,7 @@ func takeLock(ctx context.Context, client *api.Client, o Options) (*api.RollLock
 	if len(members(pool)) == 1 {
 		// Long enough for every step and a rollback. The hold ends with the lock.
 		const steps = 8
-		options.Hold = pool.DrainTimeout.Duration() + steps*o.stepTimeout()
+		options.Hold = min(pool.DrainTimeout.Duration()+steps*o.stepTimeout(), api.MaxDuration)
 	}
 	return client.LockRoll(ctx, o.Pool, options)
 }
