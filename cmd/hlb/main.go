@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -85,7 +86,7 @@ func execute(args []string) int {
 		cli.progress.Linef("Run `%s --help` for usage.", commandAt(err))
 		return exitUsage
 	}
-	switch err := command.Run(&cli.globals); {
+	switch err := cmp.Or(command.Run(&cli.globals), cli.out.Err()); {
 	case err == nil:
 		return exitDone
 	case errors.Is(err, errLosses):

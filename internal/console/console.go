@@ -55,6 +55,7 @@ type Console struct {
 
 	mu      sync.Mutex
 	pending bool // the cursor is at the end of a line that the next write replaces
+	err     error
 }
 
 // New returns a console that writes to out. It honours NO_COLOR and TERM=dumb.
@@ -133,7 +134,16 @@ func (c *Console) write(text string, pending bool) {
 		text = EraseLine + text
 	}
 	c.pending = pending
-	_, _ = io.WriteString(c.out, text) // there is nowhere left to report to
+	if _, err := io.WriteString(c.out, text); err != nil {
+		c.err = err
+	}
+}
+
+// Err returns why some of the output was lost, if any was.
+func (c *Console) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
 }
 
 func (c *Console) render(spans []Span) string {

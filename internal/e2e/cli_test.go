@@ -222,3 +222,15 @@ func TestPackagedConfigurationsAreValid(t *testing.T) {
 		expectCommand(t, p, []string{"check", "--config", "hlb.hcl"}, 0, "1 site")
 	}
 }
+
+func TestAResultThatCannotBeWrittenIsAFailure(t *testing.T) {
+	t.Parallel()
+	readOnly, err := os.Open(os.DevNull)
+	must(t, err)
+	defer readOnly.Close()
+	cmd := New(t, "").Command(t.Context(), "version", "--json")
+	cmd.Stdout = readOnly
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 {
+		t.Errorf("got %v, want exit status 1", err)
+	}
+}
