@@ -52,7 +52,9 @@ func TestAdminPortDropsStalledStrangersButNoLongCall(t *testing.T) {
 				client, server := net.Pipe()
 				defer client.Close()
 				a.serve(a.newServer(t.Context(), guard), &oneConnection{server})
-				io.WriteString(client, c.request)
+				if _, err := io.WriteString(client, c.request); err != nil {
+					t.Fatal(err)
+				}
 				if c.want == "" {
 					if strings.HasPrefix(c.request, "POST") {
 						go io.Copy(io.Discard, client) //nolint:errcheck // It ends with the connection.
