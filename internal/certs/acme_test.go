@@ -112,6 +112,10 @@ func TestOrderIsRetriedUntilTheCAIsUp(t *testing.T) {
 	if status := s.status("patient.test"); status.Error != "" {
 		t.Errorf("the error outlived the order: %s", status.Error)
 	}
+	s.authority.Load().order("patient.test").problem.set(errNoCertificate)
+	if status := s.status("patient.test"); status.Error != "" {
+		t.Errorf("an error shows beside a certificate that another machine renewed: %s", status.Error)
+	}
 }
 
 func TestStorage(t *testing.T) {

@@ -144,3 +144,5 @@ func (a *authority) certificate(name string) *tls.Certificate {
 	}
 	return cmp.Or(newest, o.standIn)
 }
+
+func (a *authority) isFresh(cert certmagic.Certificate) bool { return !cert.NeedsRenewal(a.config) }

@@ -76,6 +76,9 @@ func (a *authority) replace(ctx context.Context, name string, old certmagic.Cert
 }
 
 // issuer is the one way to the CA, for first orders and renewals alike.
+// Being no *ACMEIssuer, it also keeps certmagic from naming the certificate that
+// a renewal replaces. The cache would do so on every attempt, and a CA refuses
+// that once the account has changed.
 type issuer struct {
 	*certmagic.ACMEIssuer
 	authority *authority

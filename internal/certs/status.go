@@ -41,6 +41,10 @@ func (m *Manager) Status() []Status {
 		for name, o := range *a.orders.Load() {
 			status := describe(a.certificate(name), &o.problem)
 			status.Name, status.Names = name, []string{name}
+			// Another machine may have renewed it since this one failed to.
+			if slices.ContainsFunc(a.cache.AllMatchingCertificates(name), a.isFresh) {
+				status.Error = ""
+			}
 			all = append(all, status)
 		}
 	}
