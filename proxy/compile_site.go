@@ -147,7 +147,8 @@ func (s *site) index() {
 			continue
 		}
 		r.file(&s.foldedPaths, folded)
-		if bare, slashed := strings.CutSuffix(folded, "/"); slashed && bare != "" && (r.guard != nil || r.refuses() || r.BodyLimit != 0) {
+		guarded := r.guard != nil || r.refuses() || r.BodyLimit != 0 || r.files != nil && r.files.elseRoute != nil
+		if bare, slashed := strings.CutSuffix(folded, "/"); slashed && guarded && bare != "" {
 			s.folders[bare] = true
 		}
 		for _, other := range byFoldedPath[folded] {

@@ -234,3 +234,12 @@ func TestRequestValuesStayData(t *testing.T) {
 		"/script?q='": `200 f('\u0027')`, "/html?q=<b>": "200 &lt;b&gt;",
 	}, "Who: a&admin=1")
 }
+
+func TestAReadingMeetsTheGuardOfAFallback(t *testing.T) {
+	t.Parallel()
+	routesRig(t,
+		Route{Path: "/", Pool: "api"},
+		Route{Path: "/admin/", Files: &Files{Root: folderOf(t, "admin/a.css", "style"), Else: "@admin"}},
+		Route{Path: "@admin", Match: Named, Pool: "api", Policy: denyAll},
+	).expectAll(map[string]string{"/admin/x": "403", "/ADMIN/x": "403", "/x/..;/admin/x": "403", "/admin": "403", "/admin/a.css": "200 style"})
+}

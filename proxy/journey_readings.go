@@ -121,6 +121,9 @@ func (w *weighing) heed(r *route, steps *[]Step) {
 		explainReading(steps, j.values.Path.Clean, r)
 	}
 	j.meet(r)
+	if r.files != nil && r.files.elseRoute != nil {
+		j.meet(r.files.elseRoute) // it guards what the application has there
+	}
 	if r.refuses() {
 		w.refusal = cmp.Or(w.refusal, r)
 	} else if r.BodyLimit != 0 && (j.bodyLimit == 0 || r.BodyLimit < j.bodyLimit) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"strconv"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -126,4 +127,17 @@ func TestEveryFlushDeliversAllThatWasWritten(t *testing.T) {
 			t.Fatalf("%d of %d bytes at the end: %v", len(got), len(written), err)
 		}
 	})
+}
+
+func TestZstdShrinksTextWithoutRepeats(t *testing.T) {
+	var text []byte
+	for i := range 2000 {
+		text = append(strconv.AppendInt(text, int64(i), 10), '\n')
+	}
+	var encoded bytes.Buffer
+	e := codecs["zstd"][DefaultLevel].spare.New().(encoder)
+	e.Reset(&encoded)
+	if _, err := e.Write(text); err != nil || e.Close() != nil || encoded.Len() > len(text)*2/3 {
+		t.Errorf("%d bytes became %d (%v)", len(text), encoded.Len(), err)
+	}
 }

@@ -60,7 +60,7 @@ var codecs = map[string]*[maxLevel + 1]codec{
 		w, _ := zstd.NewWriter(nil, // the options are valid
 			zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(level)),
 			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(256<<10),
-			zstd.WithLowerEncoderMem(true), zstd.WithZeroFrames(true))
+			zstd.WithLowerEncoderMem(true), zstd.WithZeroFrames(true), zstd.WithAllLitEntropyCompression(true))
 		return w
 	}),
 }
