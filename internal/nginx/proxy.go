@@ -84,10 +84,8 @@ func (b *routeBuilder) convertProxy(d *directive) {
 	if !to.grpc && b.scope.on("proxy_request_buffering", true) {
 		b.options["buffer_requests"] = keyed("buffer_requests", "true")
 	}
-	// nginx buffers answers by default too, but passes each on while it grows.
-	// hlb holds it until it is whole, which would stall one that trickles.
+	// nginx buffers answers by default too, but hlb pays for that on each large one.
 	if !to.grpc && b.scope.on("proxy_buffering", false) {
-		b.scope.one("proxy_buffering").judge(Differs, "hlb takes each answer whole before it sends any, but for event streams; remove buffer_responses where answers trickle")
 		b.options["buffer_responses"] = keyed("buffer_responses", "true")
 	}
 	if d := last(b.scope.peek("proxy_pass_request_body")); d.arg(0) == "off" {
