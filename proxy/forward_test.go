@@ -36,7 +36,7 @@ func recorder(t *testing.T) (address string, heads <-chan string) {
 func digests(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
-		io.WriteString(w, digest(string(body))+r.Trailer.Get("Sum"))
+		_, _ = io.WriteString(w, digest(string(body))+r.Trailer.Get("Sum"))
 	}
 }
 
@@ -44,7 +44,7 @@ func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 
 func noise(size int) string {
 	text := make([]byte, size)
-	rand.NewChaCha8([32]byte{}).Read(text)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(text)
 	return string(text)
 }
 
@@ -122,7 +122,7 @@ func TestProxyProtocolIsTakenFromListedPeersOnly(t *testing.T) {
 func TestManyLargeCookiesAreRelayedLineByLine(t *testing.T) {
 	t.Parallel()
 	cookies := strings.Repeat("Set-Cookie: a="+strings.Repeat("x", 2048)+"\r\n", 8)
-	r := newRig(t, []string{rawNode(t, func(w *wire) { w.say("HTTP/1.1 204 Done\r\n" + cookies + "\r\n").rest() })})
+	r := newRig(t, []string{rawNode(t, func(w *wire) { _, _ = w.say("HTTP/1.1 204 Done\r\n" + cookies + "\r\n").rest() })})
 	overBoth(t, r, func(client *wire) {
 		if head := client.say(get("/")).head(); !strings.HasPrefix(head, "HTTP/1.1 204 Done\r\n"+cookies+"Date: ") {
 			t.Errorf("got %.100q", head)
@@ -138,7 +138,7 @@ func TestBodiesOfEverySizePassWhole(t *testing.T) {
 		if r.ContentLength >= 0 {
 			w.Header().Set("Content-Length", fmt.Sprint(len(body)))
 		}
-		w.Write(body)
+		_, _ = w.Write(body)
 	})
 	for _, buffered := range []bool{false, true} {
 		r := newRig(t, []string{address}, func(s *setup) { s.route.BufferRequests, s.route.BufferResponses = buffered, buffered })
@@ -185,7 +185,7 @@ func TestPipelinedRequestsAreAnsweredInOrder(t *testing.T) {
 func TestInterimAnswers(t *testing.T) {
 	t.Parallel()
 	client := newRig(t, []string{node(t, func(w http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		w.WriteHeader(http.StatusEarlyHints)
 	})}).dial()
 	for _, size := range []int{1, spoolMemory + 1} {
@@ -205,7 +205,7 @@ func TestUnixSocketNode(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer l.Close()
-	go http.Serve(l, says(200, "local"))
+	go func() { _ = http.Serve(l, says(200, "local")) }()
 	newRig(t, []string{"unix:" + path}).dial().say(get("/")).expect(200, "local")
 }
 
@@ -239,7 +239,7 @@ func TestWhatIsNotAnAnswerBecomes502(t *testing.T) {
 		func(w *wire) { w.say("HTTP/1.1 200 OK\r\n" + strings.Repeat("Endless: header\r\n", 100_000)) },
 		func(w *wire) { w.say(strings.Repeat("HTTP/1.1 100 Continue\r\n\r\n", 1000)) },
 	} {
-		r := newRig(t, []string{rawNode(t, func(w *wire) { script(w); w.rest() })})
+		r := newRig(t, []string{rawNode(t, func(w *wire) { script(w); _, _ = w.rest() })})
 		if status := r.dial().say(get("/")).expect(502).Header.Get("Proxy-Status"); !strings.Contains(status, "bad_answer") {
 			t.Errorf("Proxy-Status: %s", status)
 		}
@@ -258,7 +258,7 @@ func TestALateBodyAfterHEADIsNotTheNextAnswer(t *testing.T) {
 		<-relayed
 		w.say("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstale")
 		close(written)
-		w.rest()
+		_, _ = w.rest()
 	})}).dial()
 	client.say("HEAD / HTTP/1.1\r\nHost: h\r\n\r\n").answer("HEAD")
 	close(relayed)

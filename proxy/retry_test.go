@@ -143,7 +143,7 @@ func TestRequestsAreHeldWhileTheOnlyNodeRestarts(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer l.Close()
-	go http.Serve(l, http.HandlerFunc(digests))
+	go func() { _ = http.Serve(l, http.HandlerFunc(digests)) }()
 	client.expect(200, digest("x"))
 }
 
@@ -155,7 +155,7 @@ func TestAHeldRequestGoesOnOrLeaves(t *testing.T) {
 	eventually(t, "both are held", func() bool { return r.pool.Status().Held == 2 })
 	leaving.Close()
 	eventually(t, "one is held", func() bool { return r.pool.Status().Held == 1 })
-	r.pool.Enable("n1")
+	check(t, r.pool.Enable("n1"))
 	staying.expect(200, "ok")
 }
 
@@ -228,7 +228,7 @@ func TestOnlyACloseBeforeTheRequestProvesItUnsent(t *testing.T) {
 			}()
 		}
 		trip := &http1Trip{conn: conn, idleSince: time.Now()}
-		trip.send(&message.Request{Method: []byte("POST"), Target: []byte("/")}, nil, true, time.Minute)
+		_ = trip.send(&message.Request{Method: []byte("POST"), Target: []byte("/")}, nil, true, time.Minute)
 		if _, err := trip.head(patienceOfTests); (err == errStale) != closedFirst { //nolint:errorlint // It is never wrapped.
 			t.Errorf("closed first %v: %v", closedFirst, err)
 		}

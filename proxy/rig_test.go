@@ -239,7 +239,7 @@ func node(t testing.TB, handler http.HandlerFunc) string {
 func says(status int, text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(status)
-		io.WriteString(w, text)
+		_, _ = io.WriteString(w, text)
 	}
 }
 
@@ -273,7 +273,7 @@ type wire struct {
 }
 
 func newWire(t testing.TB, conn net.Conn) *wire {
-	conn.SetDeadline(time.Now().Add(patienceOfTests))
+	_ = conn.SetDeadline(time.Now().Add(patienceOfTests))
 	return &wire{t, conn, bufio.NewReader(conn)}
 }
 
@@ -297,7 +297,7 @@ func dial(t testing.TB, address string) *wire {
 
 // say ignores errors: what the other end then reads is what a test judges.
 func (w *wire) say(text string) *wire {
-	io.WriteString(w.Conn, text)
+	_, _ = io.WriteString(w.Conn, text)
 	return w
 }
 
@@ -330,16 +330,16 @@ func (w *wire) rest() (string, error) {
 // staysSilent checks that for a while nothing arrives, not even a close.
 func (w *wire) staysSilent(d time.Duration) {
 	w.t.Helper()
-	w.SetReadDeadline(time.Now().Add(d))
+	check(w.t, w.SetReadDeadline(time.Now().Add(d)))
 	if text, err := w.in.Peek(1); !errors.Is(err, os.ErrDeadlineExceeded) {
 		w.t.Errorf("want silence, got %q, %v", text, err)
 	}
-	w.SetReadDeadline(time.Now().Add(patienceOfTests))
+	check(w.t, w.SetReadDeadline(time.Now().Add(patienceOfTests)))
 }
 
 // reset closes a cleartext connection as a crash would.
 func (w *wire) reset() {
-	w.Conn.(*net.TCPConn).SetLinger(0)
+	check(w.t, w.Conn.(*net.TCPConn).SetLinger(0))
 	w.Close()
 }
 

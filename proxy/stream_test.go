@@ -100,8 +100,8 @@ func TestASteadyTransferOutlastsTheTimeout(t *testing.T) {
 func TestBothDirectionsFlowAtOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, []string{node(t, func(w http.ResponseWriter, r *http.Request) {
-		http.NewResponseController(w).EnableFullDuplex()
-		io.Copy(w, r.Body)
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		_, _ = io.Copy(w, r.Body)
 	})})
 	body := noise(12 << 20) // more than the kernel holds on the way
 	overBoth(t, r, func(client *wire) {
@@ -203,7 +203,7 @@ func TestAHalfClosedClientGetsItsAnswer(t *testing.T) {
 	t.Parallel()
 	n := newPuppet(t)
 	client := newRig(t, []string{n.address}).dial().say(post(""))
-	client.Conn.(*net.TCPConn).CloseWrite()
+	check(t, client.Conn.(*net.TCPConn).CloseWrite())
 	app := n.called()
 	app.staysSilent(halfCloseGrace + 3*briefWait)
 	app.say(answerOK)
@@ -214,13 +214,14 @@ func TestBufferingKeepsSlowClientsOffTheNode(t *testing.T) {
 	t.Parallel()
 	body := noise(16 << 20)
 	r := newRig(t, []string{node(t, func(w http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
-		io.WriteString(w, body)
+		_, _ = io.Copy(io.Discard, r.Body)
+		_, _ = io.WriteString(w, body)
 	})}, func(s *setup) { s.route.BufferRequests, s.route.BufferResponses = true, true })
 	client := r.dial().say(chunkedPost + chunk(noise(1<<20)))
 	eventually(t, "the body is on disk", func() bool { return r.server.spooled.Load() > 0 })
 	r.awaitInFlight(0)
-	client.say("0\r\n\r\n").in.Peek(1)
+	_, err := client.say("0\r\n\r\n").in.Peek(1)
+	check(t, err)
 	r.awaitInFlight(0)
 	client.expect(200, body)
 

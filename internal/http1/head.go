@@ -9,6 +9,7 @@ package http1
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/hlb/hlb/internal/message"
 )
@@ -92,7 +93,7 @@ func appendField(header message.Header, line []byte) (message.Header, error) {
 	if len(header) == message.MaxFields {
 		return header, errLargeHead
 	}
-	return append(header, message.NewField(line[:colon:colon], value[:len(value):len(value)])), nil
+	return append(header, message.NewField(line[:colon:colon], slices.Clip(value))), nil
 }
 
 // head reads what requests and answers have in common.

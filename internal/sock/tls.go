@@ -168,7 +168,7 @@ func (s *secure) Write(p []byte) (int, error) {
 		s.gathered.data = gathered[:0]
 		return len(p), s.c.send(gathered, p)
 	}
-	s.gathered.data = append(gathered, p...)
+	s.gathered.data = append(s.gathered.data, p...)
 	return len(p), nil
 }
 
