@@ -155,7 +155,8 @@ func (u *upload) run(x *exchange, t trip, next func() ([]byte, error)) {
 			err = t.endUpload(x.stream.Trailer())
 		}
 		if err != nil {
-			if errors.Is(err, os.ErrDeadlineExceeded) && !u.answerMoved.Load() {
+			// An answer may finish without the rest, but a stream would wait for ever.
+			if errors.Is(err, os.ErrDeadlineExceeded) && (!u.answerMoved.Load() || u.endless.Load()) {
 				u.fault = faultNodeTimeout
 			}
 			return

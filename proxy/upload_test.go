@@ -79,3 +79,16 @@ func TestAnOwnAnswerAnnouncesTheCloseThatAnUnreadBodyForces(t *testing.T) {
 		t.Error("the client's next request would meet a close")
 	}
 }
+
+func TestAStreamWhoseNodeStopsReadingEnds(t *testing.T) {
+	t.Parallel()
+	n := newPuppet(t)
+	r := newRig(t, []string{n.address}, withTimeout(time.Second))
+	client := r.dial().say(chunkedPost + chunk("x"))
+	n.called().say(eventHead + "\r\n")
+	wantLines(t, client.head(), "Transfer-Encoding: chunked")
+	go client.say(chunk(noise(32 << 20)))
+	if line := r.logged(); line["reason"] != "node_timeout" {
+		t.Errorf("logged %v", line)
+	}
+}
