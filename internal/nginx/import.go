@@ -24,6 +24,8 @@ import (
 // output. Inheritance lets a small file stand for a very large one.
 const maxWork = 8_000_000
 
+var errTooLarge = errors.New("the configuration is too large to import at once; import its sites one by one")
+
 // Import converts a whole nginx.conf, a file of server blocks, or the inside of
 // one. The error is for a file that cannot be read, or that nginx would refuse.
 func Import(path string) (*Result, error) {
@@ -77,14 +79,30 @@ func convert(r *reader, path, text string) (*Result, error) {
 		poolByKey: map[string]string{}, lookupByContent: map[string]string{}, mapResults: map[string]translation{},
 	}
 	output, err := c.convertHTTP(http, directives)
+	result := &Result{}
+	if err == nil {
+		result.HCL, err = format("# Imported from " + printable(filepath.Base(path)) + ".\n\n" + output)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	result := &Result{HCL: hclwrite.Format([]byte("# Imported from " + printable(filepath.Base(path)) + ".\n\n" + output))}
 	settle(directives)
 	walk(directives, func(d *directive) { result.Findings = append(result.Findings, findingOf(d)) })
 	result.Findings = append(result.Findings, vet(result)...)
 	return result, nil
+}
+
+// format refuses what hlb would not read as one file. Indenting is costly, and
+// only adds to the size.
+func format(output string) ([]byte, error) {
+	text := []byte(output)
+	if len(text) <= config.MaxFileSize {
+		text = hclwrite.Format(text)
+	}
+	if len(text) > config.MaxFileSize {
+		return nil, errTooLarge
+	}
+	return text, nil
 }
 
 // httpBlock checks the directives, and returns those that stand for the http block.
@@ -113,17 +131,17 @@ func (c *converter) convertHTTP(http *scope, all []*directive) (string, error) {
 	}
 	var sites body
 	for _, s := range servers {
-		if c.onlyRedirects(s) {
+		if !c.exhausted() && c.onlyRedirects(s) {
 			s.source.judgeAll(Unnecessary, "hlb redirects the names of its TLS sites from HTTP, and answers ACME's challenges")
 		}
 	}
 	for _, s := range servers {
-		if s.source.verdict != Unnecessary {
+		if s.source.verdict != Unnecessary && !c.exhausted() {
 			sites = append(sites, c.convertServer(s)...)
 		}
-		if c.exhausted() {
-			return "", errors.New("the configuration is too large to import at once; import its sites one by one")
-		}
+	}
+	if c.exhausted() {
+		return "", errTooLarge
 	}
 	if len(sites) == 0 {
 		return "", noSites(all)

@@ -212,11 +212,15 @@ func TestHostileFilesAreRefused(t *testing.T) {
 		return text.String()
 	}
 	for name, c := range map[string]struct{ text, other, want string }{
-		"huge":        {strings.Repeat("#", MaxSize+1), "", "more than 8 MiB"},
-		"cycle":       {"include other;", "include site;", "includes itself"},
-		"inheritance": {"server {" + "add_header A " + strings.Repeat("a", 60_000) + ";" + repeat(200, "location /%d/%d { return 204; }") + "}", "", "too large"},
-		"doubling":    {"server { set $a x;" + strings.Repeat("set $a $a$a;", 100) + "return 200 $a; }", "", "could not be carried"},
-		"map chain":   {repeat(1000, "map $m%[2]d $m%[1]d { default 1; }") + "server { return 200 $m0; }", "", "deep"},
+		"huge":           {strings.Repeat("#", MaxSize+1), "", "more than 8 MiB"},
+		"cycle":          {"include other;", "include site;", "includes itself"},
+		"inheritance":    {"server {" + "add_header A " + strings.Repeat("a", 60_000) + ";" + repeat(200, "location /%d/%d { return 204; }") + "}", "", "too large"},
+		"names on ports": {"server {" + repeat(1000, "listen %[2]d; server_name a%[1]d;") + "}", "", "too large"},
+		"addresses":      {"server {" + repeat(5000, "listen a%d-%d:80;") + "}", "", "too large"},
+		"directives":     {strings.Repeat("a;", MaxDirectives+1), "", "directives"},
+		"output":         {"server {" + repeat(40, "location /%d/%d { return 200 "+strings.Repeat("a", 60_000)+"; }") + "}", "", "too large"},
+		"doubling":       {"server { set $a x;" + strings.Repeat("set $a $a$a;", 100) + "return 200 $a; }", "", "could not be carried"},
+		"map chain":      {repeat(1000, "map $m%[2]d $m%[1]d { default 1; }") + "server { return 200 $m0; }", "", "deep"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -18,6 +18,8 @@ const (
 	MaxSize = 8 << 20
 	// MaxIncludes bounds how many times files are included.
 	MaxIncludes = 20_000
+	// MaxDirectives bounds the directives and the rows of maps, counted in the same way as the size.
+	MaxDirectives = 200_000
 	// MaxDepth bounds the nesting of blocks and includes together.
 	MaxDepth = 32
 )
@@ -28,8 +30,8 @@ const systemPrefix = "/etc/nginx"
 type reader struct {
 	// prefixes are the folders at which a relative path may start. nginx has
 	// one, that of its main file, which a fragment does not name.
-	prefixes       []string
-	size, includes int
+	prefixes                   []string
+	size, includes, directives int
 }
 
 func newReader(path string) *reader {
@@ -80,7 +82,9 @@ func (r *reader) expand(directives []*directive, chain []string, depth int) ([]*
 	for _, d := range directives {
 		var included []*directive
 		var err error
-		switch {
+		switch r.directives++; {
+		case r.directives > MaxDirectives:
+			err = d.errorf("there are more than %d directives", MaxDirectives)
 		case depth > MaxDepth:
 			err = d.errorf("blocks and includes nest more than %d deep", MaxDepth)
 		case d.block != nil:

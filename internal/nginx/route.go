@@ -301,16 +301,16 @@ func (b *routeBuilder) compress() body {
 	if !b.scope.on("gzip", false) {
 		return nil
 	}
-	types := []string{"text/html"}
+	types, listed := []string{"text/html"}, map[string]bool{"text/html": true}
 	for _, d := range b.scope.all("gzip_types") {
 		for _, kind := range d.args {
-			if kind = strings.ToLower(kind); mediaType.MatchString(kind) && !slices.Contains(types, kind) {
-				types = append(types, kind)
+			if kind = strings.ToLower(kind); mediaType.MatchString(kind) && !listed[kind] {
+				types, listed[kind] = append(types, kind), true
 			}
 		}
 	}
 	// nginx and hlb have different names for JavaScript.
-	if slices.Contains(types, "application/javascript") && !slices.Contains(types, "text/javascript") {
+	if listed["application/javascript"] && !listed["text/javascript"] {
 		types = append(types, "text/javascript")
 	}
 	content := keyed("types", quoteAll(types))

@@ -41,7 +41,9 @@ func (c *converter) readServer(d *directive, http *scope) *server {
 		listens = []*directive{{args: []string{"80"}}}
 	}
 	for _, listen := range listens {
-		c.readListen(s, listen)
+		if !c.exhausted() {
+			c.readListen(s, listen)
+		}
 	}
 	for _, d := range s.scope.own["server_name"] {
 		d.judge(Converted, "")
@@ -53,6 +55,10 @@ func (c *converter) readServer(d *directive, http *scope) *server {
 	// certbot names a certificate's folder after its first name.
 	if live := certbotPath.FindStringSubmatch(s.certificate()); live != nil && len(s.names) == 0 && hostSyntax.MatchString(live[1]) && certs.Public(live[1]) && c.servesTLS(s) {
 		s.names = []string{strings.ToLower(live[1])}
+	}
+	const perBinding = 16
+	if c.work += perBinding * len(s.ports) * len(s.names); c.exhausted() {
+		return s
 	}
 	for _, number := range s.ports {
 		for _, name := range s.names {
@@ -83,6 +89,7 @@ func (c *converter) readListen(s *server, d *directive) {
 	if s.hosts[number] == nil {
 		s.ports = append(s.ports, number)
 	}
+	c.work += len(p.hosts)
 	s.hosts[number], p.hosts = addHost(s.hosts[number], host), addHost(p.hosts, host)
 	secure := slices.Contains(d.args, "ssl") || s.scope.on("ssl", false)
 	p.secure = p.secure || secure
@@ -120,7 +127,10 @@ func addHost(hosts []string, host string) []string {
 	if host == "" || slices.Contains(hosts, "") {
 		return []string{""}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(append(hosts, host))))
+	if i, found := slices.BinarySearch(hosts, host); !found {
+		return slices.Insert(hosts, i, host)
+	}
+	return hosts
 }
 
 var hostSyntax = regexp.MustCompile(`^(\*\.)?[\w\pL][\w\pL-]{0,62}(\.[\w\pL][\w\pL-]{0,62})*(\.\*)?$|^\[[0-9a-f:]+\]$`)

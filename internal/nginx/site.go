@@ -72,6 +72,9 @@ func (s *site) head(bound binding, clientCheck body) (head body) {
 	secure := slices.ContainsFunc(bound.ports, func(number string) bool { return s.ports[number].secure })
 	cleartext := slices.ContainsFunc(bound.ports, func(number string) bool { return !s.ports[number].secure })
 	everywhere := !slices.ContainsFunc(s.portOrder, func(number string) bool {
+		if s.work += len(bound.ports); s.exhausted() {
+			return true
+		}
 		return !slices.Contains(bound.ports, number) && (s.ports[number].secure && secure || !s.ports[number].secure && cleartext)
 	})
 	if !everywhere {
