@@ -111,11 +111,14 @@ func (x *exchange) noteStream(response *message.Response) {
 		return
 	}
 	contentType := response.Header.Get(message.ContentType)
-	x.events.open = hasPrefixFold(contentType, "text/event-stream")
-	x.streaming = x.events.open || hasPrefixFold(contentType, grpcType)
+	isEvents := hasPrefixFold(contentType, "text/event-stream")
+	x.streaming = isEvents || hasPrefixFold(contentType, grpcType)
 	if !x.streaming {
 		return
 	}
+	// Only a subscriber comes back for more. Events that answer a write are its
+	// result, which ending them early would truncate unnoticed.
+	x.events.open = isEvents && x.request.IsRead()
 	x.latency = x.clock.Sub(x.entry.Time)
 	x.current.lease.Stream()
 	if x.upload != nil {

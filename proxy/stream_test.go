@@ -357,11 +357,15 @@ func TestAMovedEventStreamEndsBetweenEvents(t *testing.T) {
 			app := n.called().say(eventHead + "\r\ndata: 1\n")
 			busy.head()
 			busy.hears(chunk("data: 1\n"))
+			result := r.dial().say(post(""))
+			writer := n.called().say(eventHead + "\r\ndata: 1\n\n")
 			remove(r)
 			quiet.expect(200, "data: 1\n\n")
 			busy.staysSilent(moveWindow + 500*time.Millisecond)
 			app.say("data: 2\r\n\r\ndata: 3")
 			busy.hears(chunk("data: 2\r\n\r\n") + "0\r\n\r\n")
+			writer.say("data: 2\n\n").Close()
+			result.expect(200, "data: 1\n\ndata: 2\n\n")
 		})
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/hlb/hlb/internal/certs/certtest"
-	"github.com/hlb/hlb/internal/freeport"
 )
 
 // Host is the name that every proxy's certificate is for.
@@ -46,9 +45,6 @@ func (r *Rig) Close() error {
 	}
 	return os.RemoveAll(r.Dir)
 }
-
-// FreeAddr returns a loopback address that nothing listens on.
-func FreeAddr() (string, error) { return freeport.Addr(), nil }
 
 // Await calls try until it returns nil, for at most limit. When it gives up,
 // the error includes try's last.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hlb/hlb/bench/load"
 	"github.com/hlb/hlb/bench/rig"
+	"github.com/hlb/hlb/internal/freeport"
 )
 
 // The timeouts are cut to timeout, so that a case need not take minutes.
@@ -100,8 +101,8 @@ func (t *trial) try(ctx context.Context, r *rig.Rig, hlb rig.Program) (seen stri
 func (t *trial) start(r *rig.Rig, running *sync.WaitGroup) error {
 	good, errGood := net.Listen("tcp", "127.0.0.1:0")
 	odd, errOdd := net.Listen("tcp", "127.0.0.1:0")
-	secureAddr, errAddr := rig.FreeAddr()
-	if err := errors.Join(errGood, errOdd, errAddr, t.prepareShortages()); err != nil {
+	secureAddr := freeport.Addr()
+	if err := errors.Join(errGood, errOdd, t.prepareShortages()); err != nil {
 		return err
 	}
 	running.Go(func() { load.Serve(t.ctx, good) })
