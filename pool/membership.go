@@ -136,10 +136,11 @@ func (p *Pool) startProbes(now time.Time) {
 	gap := min(readiness.Interval/time.Duration(cmp.Or(len(p.nodes), 1)), maxStagger)
 	first := now
 	for _, n := range p.nodes {
-		if n.tenure == leaving {
+		isNew := n.readiness.probe == nil
+		// New probe settings describe the successors, and may well fail a replaced node.
+		if n.tenure != member && !isNew {
 			continue
 		}
-		isNew := n.readiness.probe == nil
 		p.setProbe(n, &n.readiness, &readiness, first)
 		p.setProbe(n, &n.liveness, p.settings.Liveness, first)
 		if isNew {

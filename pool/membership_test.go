@@ -99,6 +99,39 @@ func TestReplacedNodesServeUntilANewOneIsReady(t *testing.T) {
 	})
 }
 
+func TestReplacedNodesKeepTheProbeThatTheyPass(t *testing.T) {
+	simulate(t, testSettings(1), func(r *rig) {
+		old, s := r.Node("n1"), testSettings(1)
+		s.Nodes[0].Address, s.Readiness.Port = address(2), 9000
+		r.probes(checker.Unreachable, 2)
+		r.apply(s)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if was, is := old.readiness.probe.Port, r.Node("n1").readiness.probe.Port; was != 0 || is != 9000 {
+			r.t.Errorf("the old node is probed on port %d and the new one on %d", was, is)
+		}
+	})
+}
+
+func TestNodeThatHangsWhileLeavingHasItsRequestsAbandoned(t *testing.T) {
+	simulate(t, testSettings(2), func(r *rig) {
+		request := r.startOn("n2")
+		r.probes(checker.TimedOut, 2)
+		r.apply(testSettings(1))
+		r.pass(5 * time.Second)
+		if request.signal() != drain.Abandon {
+			r.t.Error("the request was left to time out")
+		}
+		request.Release()
+		r.pass(0)
+		r.instance(2, func(in *instance) { in.probed = nil })
+		r.pass(time.Minute)
+		if len(r.instances[address(2)].probed) > 0 {
+			r.t.Error("its probes outlived it")
+		}
+	})
+}
+
 func TestRestartWithAChangedAddress(t *testing.T) {
 	simulate(t, testSettings(3), func(r *rig) {
 		r.must(r.Add(NodeSettings{Name: "n1", Address: address(8)}))

@@ -127,6 +127,7 @@ func (p *Pool) settle(now time.Time) {
 	p.nodes = slices.DeleteFunc(p.nodes, func(n *Node) bool {
 		gone := n.tenure == leaving && n.work.Len() == 0
 		if gone {
+			n.readiness.end()
 			n.ejector.Forget(&p.traffic)
 			p.emit(n, Event{Kind: NodeLeft, Time: now})
 		}
@@ -164,8 +165,7 @@ func (p *Pool) settleRotation(now time.Time) {
 			n.tenure = leaving
 		}
 		if n.tenure == leaving {
-			n.readiness.end()
-			n.liveness.end()
+			n.liveness.end() // readiness goes on, to tell if it hangs with work in flight
 		}
 	}
 }
