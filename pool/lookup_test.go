@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -73,5 +74,29 @@ func TestNodesFollowDNS(t *testing.T) {
 	server.Set(host, records[0], records[1])
 	await("it return drained", func(s Status) bool {
 		return slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Name == addresses[1] && n.State == Drained })
+	})
+}
+
+func TestAddressFoundByANewNameIsVerifiedAgainstThatName(t *testing.T) {
+	simulate(t, testSettings(0), func(r *rig) {
+		query := discovery.Query{Name: "_api._tcp.test.", SRV: true}
+		l := &lookup{query: query}
+		resolve := func(host string) {
+			r.mu.Lock()
+			r.Pool.settings.DNS, r.lookups = []discovery.Query{query}, map[string]*lookup{query.String(): l}
+			r.recordLookup(l, []discovery.Record{{Address: netip.MustParseAddrPort(address(1)), Host: host}}, nil, time.Now())
+			r.mu.Unlock()
+			r.pass(time.Second)
+		}
+		resolve("blue.test.")
+		resolve("green.test.")
+		n := r.Node(address(1))
+		if n.ServerName() != "green.test" || !n.Serving() || r.happened(PoolEmptied) > 0 {
+			r.t.Errorf("its name is %s: %+v", n.ServerName(), r.Status().Nodes)
+		}
+		r.must(r.Add(NodeSettings{Name: address(1), Address: address(1), Weight: 5}))
+		if r.Node(address(1)) != n {
+			r.t.Error("a change of weight made it a new node")
+		}
 	})
 }

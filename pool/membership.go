@@ -70,11 +70,19 @@ func (p *Pool) setOverride(o Override) {
 // those from DNS, less the removed ones.
 func (p *Pool) roster() []spec {
 	var roster []spec
+	var found []spec
+	for _, q := range p.settings.DNS {
+		found = append(found, p.lookups[q.String()].found...)
+	}
+	hosts := make(map[string]string, len(found)) // so that a DNS node that a command changed keeps its host
+	for _, s := range slices.Backward(found) {
+		hosts[s.Name] = s.host
+	}
 	listed := map[string]bool{}
 	list := func(s spec) {
 		o := p.overrides[s.Name]
 		if o.Added != nil {
-			s = spec{NodeSettings: *o.Added, origin: FromCommand}
+			s = spec{NodeSettings: *o.Added, origin: FromCommand, host: hosts[s.Name]}
 		}
 		if !o.Removed && !listed[s.Name] && len(roster) < MaxNodes {
 			s.NodeSettings = s.normal()
@@ -89,16 +97,16 @@ func (p *Pool) roster() []spec {
 			list(spec{NodeSettings: *added})
 		}
 	}
-	for _, q := range p.settings.DNS {
-		for _, s := range p.lookups[q.String()].found {
-			list(s)
-		}
+	for _, s := range found {
+		list(s)
 	}
 	return roster
 }
 
 // identity is what must stay the same for a node to keep its state.
-type identity struct{ name, address string }
+type identity struct{ name, address, host string }
+
+func (s *spec) identity() identity { return identity{s.Name, s.Address, s.host} }
 
 // updateMembers makes the nodes match the roster. Those that are not on it are
 // replaced, and settle decides when they leave.
@@ -106,14 +114,14 @@ func (p *Pool) updateMembers(now time.Time) {
 	current := make(map[identity]*Node, len(p.nodes))
 	for _, n := range p.nodes {
 		if n.tenure != leaving {
-			n.tenure, current[identity{n.name, n.Address}] = replaced, n
+			n.tenure, current[n.identity()] = replaced, n
 		}
 	}
 	roster := p.roster()
 	nodes := make([]*Node, 0, len(roster))
 	members := make(map[string]*Node, len(roster))
 	for _, s := range roster {
-		n := current[identity{s.Name, s.Address}]
+		n := current[s.identity()]
 		if n == nil {
 			n = p.newNode(s, now)
 		}
