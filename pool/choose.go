@@ -14,7 +14,7 @@ const maxLooks = 8
 // choose picks a serving node, and says whether the request was tied to it.
 func (p *Pool) choose(w *Want, now time.Time) (*Node, checker.Attempt, error) {
 	if n := w.Prefer; n != nil && n.pool == p && n.Serving() && p.fits(n, w) {
-		return n, checker.Attempt{Pinned: true}, nil
+		return n, checker.Attempt{Pinned: true, Key: w.Client}, nil
 	}
 	if p.rotation.Len() == 0 {
 		return nil, checker.Attempt{}, ErrNoNode

@@ -152,3 +152,26 @@ func TestOneResetOnEachNodeCostsNothingMore(t *testing.T) {
 		r.expectShares(r.send(traffic{rate: 30, lasts: 4 * time.Second}), 0.1, 0.5, 0.5)
 	})
 }
+
+func TestOneStickyClientEjectsNobody(t *testing.T) {
+	for clients, want := range map[int]int{1: 0, 5: 1} {
+		simulate(t, testSettings(3), func(r *rig) {
+			r.send(traffic{rate: 30, lasts: 2 * time.Second,
+				want: func(i int) Want {
+					if i%2 == 0 {
+						return Want{Prefer: r.Node("n1"), Client: uint64(1 + i%clients)}
+					}
+					return Want{Prefer: r.Node("n2")}
+				},
+				shape: func(i int, o *Outcome, _ *time.Duration) {
+					if i%2 == 0 && i < 10 {
+						*o = Failed
+					}
+				},
+			})
+			if got := r.entered(Ejected); got != want {
+				r.t.Errorf("the failures of %d clients caused %d ejections", clients, got)
+			}
+		})
+	}
+}

@@ -13,6 +13,9 @@ type Want struct {
 	Avoid []*Node
 	// Prefer is chosen if it is serving and below its cap.
 	Prefer *Node
+	// Client tells apart those who prefer a node, so that one of them cannot
+	// get it ejected by repeating a request that would fail anywhere.
+	Client uint64
 	// Hash is used by a hashing pool if Hashed is set.
 	Hash   uint64
 	Hashed bool

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"hash/maphash"
 	"net/http"
 	"sync"
 	"time"
@@ -53,6 +54,14 @@ func (s *sticky) node(value []byte) *pool.Node {
 		return nil
 	}
 	return s.pool.Node(name)
+}
+
+var clientSeed = maphash.MakeSeed()
+
+// client tells clients apart by their address and, behind a shared one, by
+// their cookies.
+func (*sticky) client(x *exchange) uint64 {
+	return maphash.Bytes(clientSeed, x.entry.Client) ^ maphash.Bytes(clientSeed, x.request.Header.Named("Cookie"))
 }
 
 // setCookie returns the field that ties a client to node.

@@ -42,6 +42,7 @@ func (u *upstream) tlsFor(node *pool.Node) *tls.Config {
 func (u *upstream) want(x *exchange) (w pool.Want) {
 	if u.sticky != nil {
 		w.Prefer = u.sticky.node(x.request.Header.Cookie(u.sticky.cookie))
+		w.Client = u.sticky.client(x)
 	}
 	var key []byte
 	switch u.Hash.Source {
