@@ -49,6 +49,8 @@ func (d *Drain) Step(now time.Time, mayMove bool) (next time.Time) {
 	}
 	if mayMove {
 		next = d.moveBatch(now)
+	} else {
+		d.moveBy = time.Time{} // those that are left get a window of their own
 	}
 	if d.deadline.IsZero() {
 		return next

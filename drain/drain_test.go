@@ -90,3 +90,19 @@ func TestDeadlineCutsExactlyWhatIsLeft(t *testing.T) {
 		}
 	})
 }
+
+func TestMovesThatResumeAreSpreadAgain(t *testing.T) {
+	now, ledger, streams := time.Unix(0, 0), new(Ledger), make([]work, 600)
+	for i := range streams {
+		streams[i].clock = &now
+		ledger.Add(&streams[i].Entry, &streams[i])
+		ledger.MarkStream(&streams[i].Entry)
+	}
+	d := Begin(ledger)
+	d.Step(now, true)
+	d.Step(now.Add(moveTick), false)
+	d.Step(now.Add(time.Minute), true)
+	if moved := d.Report().Moved; moved != 20 {
+		t.Errorf("two batches moved %d streams of %d", moved, len(streams))
+	}
+}

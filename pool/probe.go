@@ -138,7 +138,9 @@ func (p *Pool) recordReadiness(n *Node, r checker.Result, now time.Time) {
 		return
 	case r.Outcome.OK():
 		n.counts.ProbesPassed++
-		p.changed.fire()
+		if p.watchers > 0 { // held requests would be woken for nothing
+			p.changed.fire()
+		}
 		p.retestIfSlow(n, now)
 	default:
 		n.counts.ProbesFailed++
