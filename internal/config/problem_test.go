@@ -184,6 +184,7 @@ func TestHostileFilesAreRefused(t *testing.T) {
 		want  string
 	}{
 		"huge":          {[]string{strings.Repeat("#", MaxFileSize+1)}, "larger than 2 MiB"},
+		"marks":         {[]string{"a = [" + strings.Repeat("1,", maxTokens)}, "words and marks"},
 		"brackets":      {[]string{"a = " + strings.Repeat("[", 200_000)}, "nest more than"},
 		"blocks":        {[]string{strings.Repeat("a {\n", 50_000)}, "nest more than"},
 		"templates":     {[]string{"a = " + strings.Repeat(`"${`, 20_000)}, "nest more than"},

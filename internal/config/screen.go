@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -24,6 +25,10 @@ const maxStringParts = 5000
 func (l *loader) screen(name string, text []byte) bool {
 	if at, found := firstInvalid(name, text); found {
 		l.report(at, mistake{"the file is not UTF-8 text", "save it as UTF-8"})
+		return false
+	}
+	if at, found := pastMaxTokens(name, text); found {
+		l.report(at, mistake{fmt.Sprintf("the file has more than %d words and marks", maxTokens), "split it, and use include"})
 		return false
 	}
 	// The parser repeats whatever the lexer complains of.
@@ -61,6 +66,39 @@ func (l *loader) screen(name string, text []byte) bool {
 		}
 	}
 	return sound && len(l.problems) < maxProblems
+}
+
+// maxTokens bounds what HCL's lexer is given, since it takes some hundreds of
+// bytes for each token.
+const maxTokens = 300_000
+
+// pastMaxTokens counts runs of letters, runs of digits, and all other characters
+// but spaces. That is never fewer than the lexer finds, spaces in strings aside.
+func pastMaxTokens(name string, text []byte) (hcl.Range, bool) {
+	count, last := 0, ' '
+	for i, r := range string(text) {
+		if class := runClass(r); class != ' ' && (class != last || class == '.') {
+			count++
+		}
+		if last = runClass(r); count > maxTokens {
+			at := hcl.Pos{Line: 1 + bytes.Count(text[:i], []byte{'\n'}), Column: i - bytes.LastIndexByte(text[:i], '\n'), Byte: i}
+			return hcl.Range{Filename: name, Start: at, End: at}, true
+		}
+	}
+	return hcl.Range{}, false
+}
+
+func runClass(r rune) rune {
+	switch {
+	case r == ' ':
+		return ' '
+	case unicode.IsLetter(r) && r <= unicode.MaxASCII:
+		return 'a'
+	case '0' <= r && r <= '9':
+		return '0'
+	default:
+		return '.'
+	}
 }
 
 // brackets holds the ones that are open.
