@@ -77,19 +77,33 @@ func TestNodesFollowDNS(t *testing.T) {
 	})
 }
 
+// resolve feeds the pool a DNS answer, and lets new nodes pass their probes.
+func (r *rig) resolve(host string, instance int) {
+	query := discovery.Query{Name: "_api._tcp.test.", SRV: true}
+	l := &lookup{query: query}
+	r.mu.Lock()
+	r.Pool.settings.DNS, r.lookups = []discovery.Query{query}, map[string]*lookup{query.String(): l}
+	r.recordLookup(l, []discovery.Record{{Address: netip.MustParseAddrPort(address(instance)), Host: host}}, nil, time.Now())
+	r.mu.Unlock()
+	r.pass(time.Second)
+}
+
+func TestDrainOfANodeThatDNSHasDroppedHoldsWhenItReturns(t *testing.T) {
+	simulate(t, testSettings(0), func(r *rig) {
+		r.resolve("app.test.", 1)
+		request := r.start(Want{})
+		r.resolve("app.test.", 2)
+		r.drain(address(1), DrainOptions{})
+		request.Release()
+		r.resolve("app.test.", 1)
+		r.expect(address(1), Drained, false)
+	})
+}
+
 func TestAddressFoundByANewNameIsVerifiedAgainstThatName(t *testing.T) {
 	simulate(t, testSettings(0), func(r *rig) {
-		query := discovery.Query{Name: "_api._tcp.test.", SRV: true}
-		l := &lookup{query: query}
-		resolve := func(host string) {
-			r.mu.Lock()
-			r.Pool.settings.DNS, r.lookups = []discovery.Query{query}, map[string]*lookup{query.String(): l}
-			r.recordLookup(l, []discovery.Record{{Address: netip.MustParseAddrPort(address(1)), Host: host}}, nil, time.Now())
-			r.mu.Unlock()
-			r.pass(time.Second)
-		}
-		resolve("blue.test.")
-		resolve("green.test.")
+		r.resolve("blue.test.", 1)
+		r.resolve("green.test.", 1)
 		n := r.Node(address(1))
 		if n.ServerName() != "green.test" || !n.Serving() || r.happened(PoolEmptied) > 0 {
 			r.t.Errorf("its name is %s: %+v", n.ServerName(), r.Status().Nodes)

@@ -65,7 +65,8 @@ func (p *Pool) Drain(node string, o DrainOptions) (*Drain, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Node(node) != nil {
+	// A node that is on its way out of DNS may be back with the next lookup.
+	if p.Node(node) != nil || len(p.settings.DNS) > 0 {
 		override := p.overrides[node]
 		override.Node, override.Drained = node, true
 		p.setOverride(override)
