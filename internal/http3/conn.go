@@ -55,6 +55,8 @@ type Conn struct {
 	quic    *quic.Conn
 	server  http3.Server
 	handler message.Handler
+	// leave has the library send GOAWAY, as soon as it has begun to serve.
+	leave context.CancelFunc
 
 	mu      sync.Mutex
 	running int
@@ -64,13 +66,19 @@ type Conn struct {
 
 // NewConn returns a connection whose handshake is complete.
 func NewConn(q *quic.Conn, h message.Handler, timeouts message.Timeouts, log *slog.Logger) *Conn {
-	c := &Conn{quic: q, handler: h}
+	leaving, leave := context.WithCancel(context.Background())
+	c := &Conn{quic: q, handler: h, leave: leave}
 	c.server = http3.Server{
 		Handler:           http.HandlerFunc(c.serveHTTP),
 		MaxHeaderBytes:    message.MaxHead,
 		ReadHeaderTimeout: timeouts.Head,
 		IdleTimeout:       timeouts.Idle,
 		Logger:            log,
+		// Before this call, Shutdown would end the connection without a GOAWAY.
+		ConnContext: func(ctx context.Context, _ *quic.Conn) context.Context {
+			context.AfterFunc(leaving, func() { _ = c.server.Shutdown(ctx) })
+			return ctx
+		},
 	}
 	return c
 }
@@ -94,8 +102,7 @@ func (c *Conn) GoAway() {
 			c.close()
 		}
 	})
-	// This returns when the connection has closed.
-	go c.server.Shutdown(context.Background()) //nolint:errcheck // Only its context could fail it.
+	c.leave()
 }
 
 // Cut ends the connection now. It does not block.
