@@ -72,7 +72,10 @@ func (x *exchange) relayContent(piece []byte, done bool) {
 }
 
 func (x *exchange) endRelay(err error) {
-	trailer := x.trip.trailer()
+	var trailer message.Header
+	if err == nil { // Otherwise it may be arriving just now.
+		trailer = x.trip.trailer()
+	}
 	if len(trailer) == 0 && !x.upload.running() {
 		x.endAttempt() // The node need not wait for the client to read.
 	}
