@@ -76,7 +76,8 @@ type Call struct{ *stream }
 func (c *Conn) Start(r *message.Request, trailers bool) (call Call, started bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.phase != serving || len(c.streams) >= c.node.maxStreams {
+	// One upload that the node does not read can use up the window of all.
+	if c.phase != serving || len(c.streams) >= c.node.maxStreams || r.Length != 0 && c.output.window <= 0 {
 		return Call{}, false
 	}
 	c.lastID = (c.lastID + 1) | 1
@@ -134,7 +135,7 @@ func (c Call) Response(patience time.Duration) (*message.Response, error) {
 	defer c.conn.mu.Unlock()
 	err := c.awaitLocked(patience, (*stream).hasHead)
 	switch {
-	case errors.Is(err, errReset) && c.body.stopped == nil && (c.unprocessed || c.id > c.conn.output.lastSent):
+	case errors.Is(err, errReset) && c.body.stopped == nil && (c.unprocessed || c.neverLeaves()):
 		return nil, ErrUnprocessed
 	case err != nil:
 		return nil, err
@@ -145,6 +146,9 @@ func (c Call) Response(patience time.Duration) (*message.Response, error) {
 	}
 	return &c.response, nil
 }
+
+// neverLeaves needs a closed connection, since one that is closing still writes.
+func (s *stream) neverLeaves() bool { return s.conn.phase == closed && s.id > s.conn.output.lastSent }
 
 func (s *stream) hasHead() bool { return len(s.interims) > 0 || s.response.Status != 0 }
 

@@ -32,7 +32,7 @@ type phase uint8
 const (
 	serving   phase = iota
 	warned          // told to go away, but requests may be on their way
-	finishing       // told which stream is the last
+	finishing       // no further stream is opened
 	closing         // no frame is taken or added; the output is being written
 	lingering       // all is written; closing now could destroy it unread
 	closed
@@ -82,6 +82,8 @@ type Conn struct {
 	initialWindow int64
 	// extraWindow is what streams have borrowed of maxExtraWindow.
 	extraWindow int
+	// fieldBytes is what the running streams have of maxFieldBytes.
+	fieldBytes int
 	// resets are streams that end without an answer, and chatter is frames
 	// that carry no part of a message.
 	resets, chatter allowance
@@ -204,8 +206,8 @@ func (c *Conn) warnLocked() {
 		return
 	}
 	if c.node != nil {
-		c.phase = warned // it opens no streams, so none can be on its way
-		c.nameLastStreamLocked()
+		c.enterLocked(finishing) // it opens no streams, so none can be on its way
+		c.closeIfFinishedLocked()
 		return
 	}
 	_ = c.framer.WriteGoAway(math.MaxInt32, http2.ErrCodeNo, nil)
@@ -223,9 +225,13 @@ func (c *Conn) nameLastStreamLocked() {
 }
 
 func (c *Conn) closeIfFinishedLocked() {
-	if c.phase == finishing && c.running == 0 {
-		c.enterLocked(closing)
+	if c.phase != finishing || c.running > 0 {
+		return
 	}
+	if c.node != nil { // No sooner, since some servers drop their streams at a GOAWAY.
+		_ = c.framer.WriteGoAway(0, http2.ErrCodeNo, nil)
+	}
+	c.enterLocked(closing)
 }
 
 func (c *Conn) closeLocked() {

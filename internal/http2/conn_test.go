@@ -1,6 +1,7 @@
 package http2
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -140,6 +141,34 @@ func TestStreamsAreBounded(t *testing.T) {
 	})
 }
 
+func TestFieldsOfAllStreamsAreBounded(t *testing.T) {
+	large := []string{"a", strings.Repeat("a", 60<<10)}
+	for name, send := range map[string]func(p *peer, id uint32){
+		"heads":    func(p *peer, id uint32) { p.get(id, "/", large...) },
+		"trailers": func(p *peer, id uint32) { p.post(id, "/"); p.headers(id, true, large) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			script(t, func(*message.Request, message.Stream) { time.Sleep(time.Second) }, func(p *peer) {
+				id := uint32(1)
+				for range 2 {
+					for range maxFieldBytes / (60 << 10) {
+						send(p, id)
+						id += 2
+					}
+					p.expect()
+					send(p, id)
+					id += 2
+					if frames := p.exchange(); len(frames) != 1 || !strings.HasPrefix(frames[0], "RST_STREAM") {
+						t.Fatalf("got %q", frames)
+					}
+					time.Sleep(time.Second)
+					p.exchange()
+				}
+			})
+		})
+	}
+}
+
 func TestFloodsEndTheConnection(t *testing.T) {
 	for name, send := range map[string]func(p *peer, id uint32){
 		"resets":          func(p *peer, id uint32) { p.post(id, "/"); _ = p.WriteRSTStream(id, http2.ErrCodeCancel) },
@@ -150,6 +179,7 @@ func TestFloodsEndTheConnection(t *testing.T) {
 		"priorities":      func(p *peer, id uint32) { _ = p.WritePriority(id, http2.PriorityParam{}) },
 		"window updates":  func(p *peer, _ uint32) { _ = p.WriteWindowUpdate(0, 1) },
 		"unknown frames":  func(p *peer, _ uint32) { _ = p.WriteRawFrame(0x77, 0, 0, nil) },
+		"ignored blocks":  func(p *peer, _ uint32) { p.headers(1, false, nil) },
 		"empty content":   func(p *peer, _ uint32) { p.data(1, false, nil) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,7 +30,7 @@ func (c *Conn) readLaterBlock(id uint32, block []byte, ended bool) error {
 	}
 	switch s := c.streamLocked(id); {
 	case s == nil && id <= c.lastID && c.ignoresLocked(id):
-		return nil
+		return c.countChatterLocked()
 	case s == nil && id == c.lastID:
 		return errStreamClosed
 	case s == nil:
@@ -41,6 +41,8 @@ func (c *Conn) readLaterBlock(id uint32, block []byte, ended bool) error {
 		return s.receiveResponseLocked(fields, ended)
 	case !ended || !fields.validTrailer() || !s.body.expect(0, true):
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
+	case c.node == nil && !s.keepLocked(fields):
+		return c.rejectLocked(s, http2.ErrCodeEnhanceYourCalm)
 	default:
 		s.trailer, *fields = *fields, s.trailer
 		s.body.trailer = s.trailer.header.AsTrailer()

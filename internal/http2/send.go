@@ -31,8 +31,8 @@ func (s *stream) Flush() error {
 	return err
 }
 
-// End leaves the writing to the stream's own worker, which is about to be
-// free, unless there is more to receive.
+// End leaves the writing of an answer to the stream's own worker, which is about
+// to be free, unless there is more to receive.
 func (s *stream) End(trailer message.Header) error {
 	var space [128]byte
 	block := appendFields(space[:0], trailer)
@@ -48,7 +48,7 @@ func (s *stream) End(trailer message.Header) error {
 	s.ended = true
 	s.closeIfDoneLocked()
 	c.resets.earn(1)
-	if !s.body.ended {
+	if !s.body.ended || c.node != nil {
 		c.flushLocked()
 	}
 	return nil

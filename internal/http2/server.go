@@ -8,6 +8,10 @@ import (
 	"github.com/hlb/hlb/internal/message"
 )
 
+// maxFieldBytes bounds the heads and trailers of a client's running requests
+// together. With HPACK, a few bytes can stand for the largest of heads.
+const maxFieldBytes = 4 << 20
+
 // WithClient returns a connection with a client, which is to send the Preface.
 func (e *Endpoint) WithClient(t Transport, h message.Handler, timeouts message.Timeouts) *Conn {
 	c := e.newConn(t, timeouts)
@@ -34,7 +38,7 @@ func (c *Conn) readRequest(id uint32, block []byte, ended bool) error {
 		return nil
 	}
 	c.lastID = id
-	if c.phase == finishing || len(c.streams) >= MaxStreams || c.running >= 2*MaxStreams {
+	if c.phase == finishing || len(c.streams) >= MaxStreams || c.running >= 2*MaxStreams || !s.keepLocked(&s.section) {
 		c.writeResetLocked(id, http2.ErrCodeRefusedStream, ended)
 		return c.countResetLocked()
 	}
@@ -50,6 +54,17 @@ func (c *Conn) readRequest(id uint32, block []byte, ended bool) error {
 		return c.rejectLocked(s, http2.ErrCodeProtocol)
 	}
 	return nil
+}
+
+// keepLocked counts fields as the stream's, and reports whether they have room.
+func (s *stream) keepLocked(fields *section) bool {
+	c := s.conn
+	if c.fieldBytes+fields.size > maxFieldBytes {
+		return false
+	}
+	c.fieldBytes += fields.size
+	s.fieldBytes += fields.size
+	return true
 }
 
 // startUnstarted starts a request of unknown length once no more of it is at

@@ -52,8 +52,9 @@ type streamState struct {
 	malformed, unprocessed bool
 
 	// For a client's stream.
-	left    bool
-	watcher message.Watcher
+	left       bool
+	watcher    message.Watcher
+	fieldBytes int
 
 	// For a call.
 	interims []message.Response
@@ -82,6 +83,7 @@ func (s *stream) finishLocked() {
 		s.resetLocked()
 	}
 	c.extraWindow -= s.body.size - defaultWindow
+	c.fieldBytes -= s.fieldBytes
 	s.watcher = nil
 	if c.running--; c.running == 0 {
 		c.idleSince = time.Now()
