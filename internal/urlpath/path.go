@@ -40,7 +40,7 @@ var traitOf = func() (table [256]trait) {
 			table[c] = cased
 		}
 	}
-	table['%'], table[';'], table['\\'] = ambiguous, ambiguous, ambiguous
+	table[0], table['%'], table[';'], table['\\'] = ambiguous, ambiguous, ambiguous, ambiguous
 	return table
 }()
 
@@ -70,6 +70,9 @@ func (p *Path) Parse(target []byte) error {
 
 func (p *Path) normalise() error {
 	for i, c := range p.Raw {
+		if c == 0 {
+			return ErrEscape
+		}
 		if c == '%' {
 			if decoded, ok := escapeAt(p.Raw, i); !ok || decoded == 0 {
 				return ErrEscape

@@ -110,6 +110,7 @@ func TestCleanAgreesWithTheStandardLibrary(t *testing.T) {
 
 func FuzzPath(f *testing.F) {
 	f.Add("a/%2e%2e;x/b%2F//c?d")
+	f.Add("./\x00")
 	f.Fuzz(func(t *testing.T, rest string) { checkPath(t, "/"+rest) })
 }
 
