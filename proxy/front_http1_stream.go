@@ -237,7 +237,11 @@ func (s *http1Stream) End(trailer message.Header) error {
 	if s.framing == byChunks {
 		conn.SetOutput(http1.AppendLastChunk(conn.Output(), trailer))
 	}
-	err := conn.Flush()
+	flush := conn.Flush
+	if s.then != keepOpen && !s.bodyPending.Load() {
+		flush = conn.CloseWrite
+	}
+	err := flush()
 	s.ended = err == nil
 	return err
 }

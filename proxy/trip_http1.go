@@ -52,9 +52,9 @@ func (t *http1Trip) send(r *message.Request, body []byte, whole bool, timeout ti
 		hop = http1.WebSocket
 	}
 	conn.SetWriteTimeout(timeout)
-	conn.SetOutput(append(http1.AppendRequest(conn.Output(), r, hop), body...))
+	conn.SetOutput(http1.AppendRequest(conn.Output(), r, hop))
 	if whole {
-		conn.FlushOnPeek()
+		conn.SendOnPeek(body)
 	} else if err := conn.Flush(); err != nil {
 		return t.broke(err)
 	}

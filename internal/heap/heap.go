@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// headroom is the garbage that may gather between collections in a burst.
-	headroom = 32 << 20
+	// headroom is the garbage that may gather between collections in a burst. More
+	// would scatter the connections that survive over more pages.
+	headroom = 16 << 20
 	// A burst is collections less than burstGap apart. It ends with a
 	// calmInterval in which less than calmBytes are allocated.
 	burstGap     = 500 * time.Millisecond

@@ -22,9 +22,9 @@ func TestKindOf(t *testing.T) {
 func TestTextLengthAgreesWithTheRule(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 20_000 {
-		text := make([]byte, random.IntN(40))
+		text := make([]byte, random.IntN(100))
 		for i := range text {
-			if text[i] = byte(' ' + random.IntN(224)); random.IntN(20) == 0 {
+			if text[i] = byte(' ' + random.IntN(224)); random.IntN(40) == 0 {
 				text[i] = []byte{0, '\t', '\t', '\n', 0x1f, 0x7f}[random.IntN(6)]
 			}
 		}

@@ -44,24 +44,29 @@ func ValidToken(b []byte) bool { return len(b) > 0 && TokenLength(b) == len(b) }
 // TextLength returns how many of b's first bytes may stand in a field value:
 // all but the control characters other than tab (RFC 9110 5.5).
 func TextLength(b []byte) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	i := 0
+	rest := b
 	for {
-		// Skip eight bytes at a time while none is below a space or is DEL.
-		for ; i+8 <= len(b); i += 8 {
-			word := binary.LittleEndian.Uint64(b[i:])
-			if ((word-ones*' ')|((word^ones*0x7f)-ones))&^word&highs != 0 {
-				break
-			}
+		for len(rest) >= 32 && controls(rest)|controls(rest[8:])|controls(rest[16:])|controls(rest[24:]) == 0 {
+			rest = rest[32:]
 		}
-		for i < len(b) && b[i] >= ' ' && b[i] != 0x7f {
-			i++
+		for len(rest) >= 8 && controls(rest) == 0 {
+			rest = rest[8:]
 		}
-		if i == len(b) || b[i] != '\t' {
-			return i
+		for len(rest) > 0 && rest[0] >= ' ' && rest[0] != 0x7f {
+			rest = rest[1:]
 		}
-		i++
+		if len(rest) == 0 || rest[0] != '\t' {
+			return len(b) - len(rest)
+		}
+		rest = rest[1:]
 	}
+}
+
+// controls is zero if none of b's first eight bytes is below a space or is DEL.
+func controls(b []byte) uint64 {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	word := binary.LittleEndian.Uint64(b)
+	return ((word - ones*' ') | ((word ^ ones*0x7f) - ones)) &^ word & highs
 }
 
 // ValidValue reports whether b can be a field value.

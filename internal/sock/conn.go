@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -40,6 +42,11 @@ type Conn struct {
 	socket Socket
 	raw    syscall.RawConn
 	secure *secure // nil for cleartext
+	// fd is for a write's first try, which needs no poller. It is valid while
+	// the Conn is in use, since only Close releases it.
+	fd uintptr
+	// spent is set by Cut and Close, and closing by CloseWrite.
+	spent, closing atomic.Bool
 
 	reader
 	writer
@@ -59,6 +66,9 @@ func New(socket Socket) (*Conn, error) {
 		return nil, fmt.Errorf("taking over a socket: %w", err)
 	}
 	c := &Conn{socket: socket, raw: raw}
+	if err := raw.Control(func(fd uintptr) { c.fd = fd }); err != nil {
+		return nil, err
+	}
 	// Bound once, since a method value allocates.
 	c.onReadable, c.onWritable = c.readable, c.transmit
 	return c, nil
@@ -79,7 +89,10 @@ func Wrap(conn net.Conn) (*Conn, error) {
 func (c *Conn) Interrupt() { c.stop(ErrInterrupted) }
 
 // Cut makes all reads and writes fail from now on. It does not block.
-func (c *Conn) Cut() { c.stop(ErrCut) }
+func (c *Conn) Cut() {
+	c.spent.Store(true)
+	c.stop(ErrCut)
+}
 
 // longAgo is a deadline that has passed.
 var longAgo = time.Unix(1, 0)
@@ -100,17 +113,26 @@ func (c *Conn) stop(why error) {
 	}
 }
 
-// CloseWrite tells the peer that nothing more will come.
+// CloseWrite sends the output, and in the same packet tells the peer that
+// nothing more will come. It may be called again.
 func (c *Conn) CloseWrite() error {
-	if err := c.Flush(); err != nil {
+	if c.spent.Load() {
+		return ErrCut
+	}
+	if c.closing.Swap(true) {
+		return nil
+	}
+	err := c.Flush()
+	if err == nil && c.secure != nil {
+		err = c.secure.conn.CloseWrite()
+	}
+	if err != nil {
 		return err
 	}
-	if c.secure != nil {
-		if err := c.secure.conn.CloseWrite(); err != nil {
-			return err
-		}
+	if errno := shutdownWrite(c.fd); errno != 0 {
+		return os.NewSyscallError("shutdown", errno)
 	}
-	return c.control(func(fd int) error { return syscall.Shutdown(fd, syscall.SHUT_WR) })
+	return nil
 }
 
 // Close releases the socket and the buffers, dropping what was not flushed.
@@ -122,7 +144,11 @@ func (c *Conn) Close() {
 		_ = c.secure.conn.CloseWrite()
 		c.secure.plain.drop()
 	}
-	c.socket.Close()
+	if cut := c.spent.Swap(true); c.closing.Load() && !cut {
+		closeSoon(c.socket)
+	} else {
+		c.socket.Close()
+	}
 }
 
 // Reset is Close in a way that the peer cannot take for the end of a message.

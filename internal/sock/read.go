@@ -16,8 +16,9 @@ type reader struct {
 	readErr    error
 	// deadline is the socket's read deadline, as time since epoch.
 	deadline time.Duration
-	// flushFirst has the next wait begin with a Flush.
+	// flushFirst has the next wait begin by sending the output and flushWith.
 	flushFirst bool
+	flushWith  []byte
 	consumer   Consumer // set during Each
 	// onCheck sets quiet.
 	onCheck func(fd uintptr)
@@ -64,10 +65,10 @@ func (c *Conn) unread() *window {
 	return &c.input
 }
 
-// FlushOnPeek leaves the output for the next Peek to flush. That Peek then
+// SendOnPeek leaves Send(p) for the next Peek to do. That Peek then
 // waits without first making the read that could only find nothing. The input
 // must be empty, and the peer must have nothing to say until it gets the output.
-func (c *Conn) FlushOnPeek() { c.flushFirst = true }
+func (c *Conn) SendOnPeek(p []byte) { c.flushFirst, c.flushWith = true, p }
 
 // fill waits for bytes from the socket. The input must be empty.
 func (c *Conn) fill(patience time.Duration) error {
@@ -104,8 +105,8 @@ func (c *Conn) readable(fd uintptr) bool {
 	case c.flushFirst:
 		// The poller forgot earlier readiness before this call, so the
 		// answer to what is sent from here cannot be missed.
-		c.flushFirst = false
-		c.readErr = c.Flush()
+		c.readErr = c.Send(c.flushWith)
+		c.flushFirst, c.flushWith = false, nil
 		return c.readErr != nil
 	default:
 		return c.receive(fd)

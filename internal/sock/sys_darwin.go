@@ -13,8 +13,12 @@ func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
 	return n, errnoOf(err)
 }
 
+const sendMore = 0
+
+func shutdownWrite(fd uintptr) syscall.Errno { return errnoOf(unix.Shutdown(int(fd), unix.SHUT_WR)) }
+
 // send may send less than it is given, and so may leave second for later.
-func send(fd uintptr, first, _ []byte) (int, syscall.Errno) {
+func send(fd uintptr, first, _ []byte, _ uintptr) (int, syscall.Errno) {
 	n, err := unix.Write(int(fd), first)
 	return n, errnoOf(err)
 }

@@ -15,25 +15,29 @@ import (
 // and sendto also skip the file layer that read and write pass through.
 
 func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
 	return int(n), errno
 }
 
-func send(fd uintptr, first, second []byte) (int, syscall.Errno) {
-	if len(second) == 0 {
-		return sendWith(fd, first, 0)
+// sendMore has the kernel hold back a last partial segment.
+const sendMore = unix.MSG_MORE
+
+func send(fd uintptr, first, second []byte, flags uintptr) (int, syscall.Errno) {
+	if flags |= unix.MSG_NOSIGNAL; len(second) == 0 {
+		n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&first[0])), uintptr(len(first)), flags, 0, 0)
+		return int(n), errno
 	}
 	parts := [2]unix.Iovec{{Base: &first[0]}, {Base: &second[0]}}
 	parts[0].SetLen(len(first))
 	parts[1].SetLen(len(second))
 	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&header)), unix.MSG_NOSIGNAL)
+	n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&header)), flags)
 	return int(n), errno
 }
 
-func sendWith(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags|unix.MSG_NOSIGNAL, 0, 0)
-	return int(n), errno
+func shutdownWrite(fd uintptr) syscall.Errno {
+	_, _, errno := syscall.RawSyscall(unix.SYS_SHUTDOWN, fd, unix.SHUT_WR, 0)
+	return errno
 }
 
 const keepAliveIdle = unix.TCP_KEEPIDLE
@@ -41,12 +45,12 @@ const keepAliveIdle = unix.TCP_KEEPIDLE
 func accept(listener uintptr) (fd uintptr, peer netip.Addr, errno syscall.Errno) {
 	// accept4 builds a whole socket before it looks at the queue.
 	waiting, noWait := unix.PollFd{Fd: int32(listener), Events: unix.POLLIN}, unix.Timespec{}
-	if n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0); n == 0 {
+	if n, _, _ := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0); n == 0 {
 		return 0, peer, unix.EAGAIN
 	}
 	var address unix.RawSockaddrInet6
 	size := uint32(unix.SizeofSockaddrInet6)
-	fd, _, errno = unix.RawSyscall6(unix.SYS_ACCEPT4, listener,
+	fd, _, errno = syscall.RawSyscall6(unix.SYS_ACCEPT4, listener,
 		uintptr(unsafe.Pointer(&address)), uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
 	if address.Family == unix.AF_INET {
 		return fd, netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&address)).Addr), errno
@@ -63,7 +67,7 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 	source, end := int(file.Fd()), offset+length
 	return c.untilSent(func(fd uintptr) bool {
 		for len(c.output.data) > 0 {
-			n, errno := sendWith(fd, c.output.data, unix.MSG_MORE)
+			n, errno := send(fd, c.output.data, nil, sendMore)
 			if errno != 0 {
 				return c.refused(errno)
 			}

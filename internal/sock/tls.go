@@ -135,8 +135,11 @@ func (s *secure) Read(p []byte) (int, error) {
 }
 
 func (s *secure) send(first, second []byte) error {
-	if len(second) == 0 && len(first) <= maxRecord {
-		_, err := s.conn.Write(first)
+	if len(first) == 0 {
+		first, second = second, nil
+	}
+	if len(first)+len(second) <= maxRecord { // The output has room for that.
+		_, err := s.conn.Write(append(first, second...))
 		return err
 	}
 	s.mu.Lock()

@@ -65,10 +65,19 @@ func (c *Conn) Send(p []byte) (err error) {
 func (c *Conn) Sent() uint64 { return c.sent }
 
 func (c *Conn) send(first, second []byte) error {
-	c.first, c.second = first, second
-	err := c.untilSent(c.onWritable)
+	if c.spent.Load() {
+		return ErrCut
+	}
+	c.first, c.second, c.writeErr = first, second, nil
+	var err error
+	if !c.transmit(c.fd) || c.stalled {
+		err = c.untilSent(c.onWritable)
+	}
 	c.first, c.second = nil, nil
-	return err
+	if err != nil {
+		return err
+	}
+	return c.writeErr
 }
 
 // untilSent runs a poller's callback until it is done or the peer is stuck.
@@ -105,11 +114,15 @@ func (c *Conn) untilSent(callback func(fd uintptr) bool) error {
 
 // transmit is the poller's callback. It returns false to wait.
 func (c *Conn) transmit(fd uintptr) bool {
+	var flags uintptr
+	if c.closing.Load() {
+		flags = sendMore
+	}
 	for len(c.first)+len(c.second) > 0 {
 		if len(c.first) == 0 {
 			c.first, c.second = c.second, nil
 		}
-		n, errno := send(fd, c.first, c.second)
+		n, errno := send(fd, c.first, c.second, flags)
 		if errno != 0 {
 			return c.refused(errno)
 		}
