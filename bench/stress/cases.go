@@ -151,10 +151,11 @@ func floodLog(t *trial) (string, error) {
 	long := ordinary
 	long.Header = []string{"User-Agent: " + strings.Repeat("x", 1000)}
 	crowd, err := load.Gather(t.ctx, load.HTTP1(t.plain, long), 16)
-	defer crowd.Close()
 	if err != nil {
+		crowd.Close()
 		return "", err
 	}
+	defer crowd.Close()
 	result, err := crowd.Drive(t.ctx, len(crowd), 0, load.Window{Duration: 3 * time.Second, Opened: func() {}, Closed: func() {}})
 	if err != nil {
 		return "", err
