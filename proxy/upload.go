@@ -43,8 +43,8 @@ func (x *exchange) takeBody() *fault {
 			return x.clientFault(err, faultBadBody)
 		}
 	}
-	if len(x.stream.Trailer()) == 0 {
-		x.outgoing.Length = x.body.size
+	if x.outgoing.Length = x.body.size; len(x.stream.Trailer()) > 0 {
+		x.outgoing.Length = message.UnknownLength // Only chunks can carry it.
 	}
 	x.collected, x.clock = true, x.now()
 	return nil

@@ -158,6 +158,13 @@ func carriesTrailersAndInterims(t *testing.T, h hops) {
 	if hint.Load() != "103 [</a.css>]" || g.Header["Link"] != nil || g.Trailer.Get("X-Seen") != "7" {
 		t.Errorf("got the hint %v, the head %v and the trailer %v", hint.Load(), g.Header, g.Trailer)
 	}
+	if strings.HasPrefix(h.client, "h2") { // There a trailer can follow a declared length.
+		sized := v.request("POST", "/", strings.NewReader("body"))
+		sized.Trailer = request.Trailer
+		if g := v.expect(sized, 200, "content"); g.Trailer.Get("X-Seen") != "7" {
+			t.Errorf("after a declared length, got the trailer %v", g.Trailer)
+		}
+	}
 }
 
 func retriesAnUnsentWrite(t *testing.T, h hops) {

@@ -15,7 +15,7 @@ import (
 // The bodies that the backend answers with.
 var (
 	// Small answers every path but the two below.
-	Small = []byte(`{"id":4173,"name":"Ada Lovelace","email":"ada@example.com","active":true}`)
+	Small = []byte(`{"id":4173,"name":"Desk lamp 40","image":"/img/4173/1.jpg","active":true}`)
 	// Listing answers /listing. It compresses about as well as real JSON.
 	Listing = records(16 << 10)
 	// Large answers /large.
