@@ -51,17 +51,31 @@ func (c *cell) text(m metric) string {
 // advantage returns how many times better c is than the best peer, or than the
 // best of one kind of peer unless that is "".
 func (r result) advantage(c *cell, m metric, kind rig.Kind) (least float64, ok bool) {
-	own, measured := c.value(m)
 	for _, peer := range r.cells[1:] {
-		other, ran := peer.value(m)
-		if !measured || !ran || kind != "" && peer.program.Kind != kind {
+		if kind != "" && peer.program.Kind != kind {
 			continue
 		}
-		if a := m.advantage(own, other); !ok || a < least {
+		if a, ran := c.over(peer, m); ran && (!ok || a < least) {
 			least, ok = a, true
 		}
 	}
 	return least, ok
+}
+
+// over compares c with a peer round by round, and returns the median. A shared
+// host has slow spells, and two medians might come from different ones.
+func (c *cell) over(peer *cell, m metric) (float64, bool) {
+	var advantages []float64
+	for round := range min(len(c.samples), len(peer.samples)) {
+		own, measured := c.samples[round][m]
+		if other, ran := peer.samples[round][m]; measured && ran {
+			advantages = append(advantages, m.advantage(own, other))
+		}
+	}
+	if c.err != nil || peer.err != nil || advantages == nil {
+		return 0, false
+	}
+	return median(advantages), true
 }
 
 // outclassed reports whether c is a peer so far behind the best that further
