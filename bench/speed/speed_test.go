@@ -34,7 +34,7 @@ func TestEveryRowGivesHLBAValidConfiguration(t *testing.T) {
 	}
 }
 
-func TestReportComparesMediansWithTheBestPeer(t *testing.T) {
+func TestReportComparesEachRoundWithTheBestPeer(t *testing.T) {
 	programs := []rig.Program{{Kind: rig.HLB, Name: "hlb"}, {Kind: rig.Nginx, Name: "nginx"}, {Kind: rig.HAProxy, Name: "haproxy"}}
 	measured := func(r row, values ...[]float64) result {
 		res := result{row: r}
@@ -48,7 +48,7 @@ func TestReportComparesMediansWithTheBestPeer(t *testing.T) {
 		return res
 	}
 	r := report{programs: programs, results: []result{
-		measured(row{title: "A < B", goal: 1.5}, []float64{10, 90, 9}, []float64{12, 14}, []float64{40}),
+		measured(row{title: "A < B", goal: 1.5}, []float64{10, 20, 20}, []float64{13, 26, 13}, []float64{40}),
 		measured(row{title: "Rate", judgedBy: []metric{throughput}}, []float64{3000}, []float64{1000}, []float64{2000}),
 		measured(row{title: "Gzip", goal: 1, over: rig.Nginx}, []float64{10}, []float64{11}, []float64{5}),
 		measured(row{title: "Void", name: "void"}, []float64{1}, []float64{2}, nil),
@@ -56,7 +56,7 @@ func TestReportComparesMediansWithTheBestPeer(t *testing.T) {
 	r.results[3].cells[0].err, r.results[3].cells[2].err = errors.New("502"), skipped("n/a")
 
 	for _, want := range []string{
-		"| A < B | CPU, µs | 10.0 | 13.0 | 40.0 | 1.30× | 1.5×: **missed** |",
+		"| A < B | CPU, µs | 20.0 | 13.0 | 40.0 | 1.30× | 1.5×: **missed** |",
 		"| Rate | throughput, per s | 3,000 | 1,000 | 2,000 | 1.50× | 1×: met |",
 		"| Gzip | CPU, µs | 10.0 | 11.0 | 5.00 | 0.50× | 1× nginx: met |",
 		"| Void | CPU, µs | failed | 2.00 | n/a |  |  |",
