@@ -48,11 +48,12 @@ func atRate(rate float64) func(*trial) (sample, error) {
 // atHalfCapacity gives every proxy the same rate. hlb runs first, and sets it.
 func atHalfCapacity(t *trial) (sample, error) {
 	if t.capacity == 0 {
+		t.alone = true
 		s, err := flatOut(t)
 		if err != nil {
 			return nil, err
 		}
-		t.capacity = s[throughput]
+		t.alone, t.capacity = false, s[throughput]
 	}
 	return atRate(t.capacity / 2)(t)
 }

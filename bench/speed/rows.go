@@ -26,6 +26,8 @@ type row struct {
 	ceiling float64
 	// once is for rows that are slow to run, and repeat themselves closely.
 	once bool
+	// alone is for rows whose proxies cannot run at once, or need one long window.
+	alone bool
 }
 
 // headline rows are the ones in the chart.
@@ -159,7 +161,7 @@ var featureRows = []row{
 		setup: setup{RateLimit: true}, measure: flatOut,
 	}, {
 		name: "watched", title: "With a scraper and an open dashboard", ceiling: 3,
-		measure: whileWatched, judgedBy: []metric{extraCPU},
+		measure: whileWatched, judgedBy: []metric{extraCPU}, alone: true,
 	}, {
 		name: "status", title: "`hlb status` with 1,000 nodes", ceiling: 100,
 		setup: setup{Nodes: 1000}, measure: timeStatus, judgedBy: []metric{timeTaken}, once: true,
@@ -177,11 +179,11 @@ func growthRows(maxConnections int) []row {
 	}
 	return []row{
 		{name: "nodes-10", title: "10 nodes", setup: setup{Nodes: 10}, measure: flatOut},
-		{name: "nodes-1k", title: "1,000 nodes", setup: setup{Nodes: 1000}, measure: flatOut},
+		{name: "nodes-1k", title: "1,000 nodes", setup: setup{Nodes: 1000}, measure: flatOut, alone: true},
 		{name: "routes-10", title: "10 routes", setup: setup{Routes: 10}, measure: flatOut, request: viaRoute(5)},
 		{name: "routes-1k", title: "1,000 routes", setup: setup{Routes: 1000}, measure: flatOut, request: viaRoute(500), goal: 1, over: rig.Nginx},
 		{name: "conns-1k", title: "1,000 connections, 128 in use at once", setup: setup{Connections: 1000}, measure: flatOut},
-		{name: "conns-10k", title: grouped(many) + " connections, 128 in use at once", setup: setup{Connections: many}, measure: flatOut},
+		{name: "conns-10k", title: grouped(many) + " connections, 128 in use at once", setup: setup{Connections: many}, measure: flatOut, alone: true},
 		reload("reload-10", "Reload with 10 nodes and 10 routes", setup{Nodes: 10, Routes: 10}),
 		reload("reload-1k", "Reload with 1,000 nodes and 1,000 routes", setup{Nodes: 1000, Routes: 1000}),
 		reload("reload-conns-1k", "Reload with 1,000 connections", setup{Connections: 1000}),

@@ -19,6 +19,7 @@ import (
 type Command struct {
 	rig.Selection
 	Rows     []string      `placeholder:"NAME" help:"Rows or groups of rows to run. By default, all."`
+	Against  []string      `type:"existingfile" placeholder:"FILE" help:"Other builds of hlb, to run as peers."`
 	List     bool          `help:"List the rows and groups."`
 	Rounds   int           `default:"3" help:"Times to run each row. The table has medians."`
 	Duration time.Duration `default:"800ms" help:"Time measured in each run."`
@@ -73,6 +74,9 @@ func (c *Command) Run(ctx context.Context) error {
 	defer b.rig.Close()
 	if b.programs, err = b.rig.Programs(ctx, c.Selection); err != nil {
 		return err
+	}
+	for _, binary := range c.Against {
+		b.programs = append(b.programs, rig.Program{Kind: rig.HLB, Name: filepath.Base(binary), Path: binary})
 	}
 	// This process is the clients and the nodes, and its pauses would be
 	// counted as the proxy's latency.
@@ -130,8 +134,6 @@ func choose(all []group, names []string) ([]row, error) {
 	return rows, nil
 }
 
-// runRow has the proxies take turns, so that a slow spell of the machine
-// falls on all of them.
 func (b *bench) runRow(ctx context.Context, r row) result {
 	res := result{row: r}
 	for _, program := range b.programs {
@@ -142,17 +144,16 @@ func (b *bench) runRow(ctx context.Context, r row) result {
 		res.cells = append(res.cells, c)
 	}
 	for round := 0; round < b.Rounds && (round == 0 || !r.once); round++ {
-		for _, c := range res.cells {
-			if c.err != nil || round > 0 && res.outclassed(c) || ctx.Err() != nil {
-				continue
-			}
-			var s sample
-			if s, c.err = b.try(ctx, r, c.program); c.err != nil {
+		cells := slices.DeleteFunc(slices.Clone(res.cells), func(c *cell) bool {
+			return c.err != nil || round > 0 && res.outclassed(c) || ctx.Err() != nil
+		})
+		b.runRound(ctx, r, cells)
+		for _, c := range cells {
+			if m := r.metrics()[0]; c.err == nil {
+				fmt.Fprintf(os.Stderr, "%-17s %-12s %8s  %s\n", r.name, c.program.Name, figure(c.samples[round][m]), m)
+			} else {
 				fmt.Fprintf(os.Stderr, "%-17s %-12s %v\n", r.name, c.program.Name, c.err)
-				continue
 			}
-			c.samples = append(c.samples, s)
-			fmt.Fprintf(os.Stderr, "%-17s %-12s %8s  %s\n", r.name, c.program.Name, figure(s[r.metrics()[0]]), r.metrics()[0])
 		}
 	}
 	return res

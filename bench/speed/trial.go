@@ -26,17 +26,19 @@ type trial struct {
 	proxy  *rig.Proxy
 	facts  facts
 	target load.Target
+	// giveWay returns once the other trials of the round have had a turn.
+	giveWay func() (resumed bool)
 }
 
 // try runs one trial from start to finish.
-func (b *bench) try(ctx context.Context, r row, program rig.Program) (_ sample, err error) {
+func (b *bench) try(ctx context.Context, r row, program rig.Program, giveWay func() bool) (_ sample, err error) {
 	// Only a proxy that hangs comes near this limit.
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute+10*(b.Warmup+b.Duration+b.Settle))
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute+20*(b.Warmup+b.Duration+b.Settle))
 	var backends sync.WaitGroup
 	defer backends.Wait()
 	defer cancel()
 
-	t := &trial{bench: b, row: r, ctx: ctx}
+	t := &trial{bench: b, row: r, ctx: ctx, giveWay: giveWay}
 	if t.request.Path == "" {
 		t.request = load.Request{Path: smallPath, Want: len(load.Small)}
 	}
@@ -159,23 +161,28 @@ func (t *trial) during(run func(load.Window) (load.Result, error)) (sample, erro
 	if err != nil {
 		return nil, err
 	}
-	var before, after time.Duration
-	var beforeErr, afterErr error
-	result, err := run(load.Window{
+	var spent, opened time.Duration
+	var clockErr error
+	readClock := func() time.Duration {
+		now, err := family.CPUTime()
+		clockErr = cmp.Or(clockErr, err)
+		return now
+	}
+	result, err := t.inTurns(load.Window{
 		Warmup: t.Warmup, Duration: t.Duration,
-		Opened: func() { before, beforeErr = family.CPUTime() },
-		Closed: func() { after, afterErr = family.CPUTime() },
-	})
+		Opened: func() { opened = readClock() },
+		Closed: func() { spent += readClock() - opened },
+	}, run)
 	bytes, memoryErr := family.Memory()
-	if err := errors.Join(err, beforeErr, afterErr, memoryErr, stopProfile()); err != nil {
+	if err := errors.Join(err, clockErr, memoryErr, stopProfile()); err != nil {
 		return nil, err
 	}
 	if len(result.Latencies) == 0 {
 		return nil, errors.New("no call ended within the window")
 	}
 	return sample{
-		cpuPerCall: micros(after-before) / float64(len(result.Latencies)),
-		busy:       100 * float64(after-before) / float64(result.Elapsed),
+		cpuPerCall: micros(spent) / float64(len(result.Latencies)),
+		busy:       100 * float64(spent) / float64(result.Elapsed),
 		throughput: result.Rate(),
 		p50:        micros(result.Percentile(50)),
 		p99:        micros(result.Percentile(99)),
