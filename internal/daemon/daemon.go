@@ -22,6 +22,7 @@ import (
 	"github.com/hlb/hlb/internal/api"
 	"github.com/hlb/hlb/internal/certs"
 	"github.com/hlb/hlb/internal/config"
+	"github.com/hlb/hlb/internal/cores"
 	"github.com/hlb/hlb/internal/events"
 	"github.com/hlb/hlb/internal/handover"
 	"github.com/hlb/hlb/internal/heap"
@@ -162,6 +163,7 @@ func Run(ctx context.Context, o Options) (Report, error) {
 	if orders != nil {
 		go d.obey(orders)
 		d.chores.Go(func() { heap.Govern(d.serving) })
+		cores.Govern()
 	}
 	if o.Ready != nil {
 		o.Ready(d.Status(ctx))

@@ -14,6 +14,7 @@ import (
 	"github.com/hlb/hlb/internal/api"
 	"github.com/hlb/hlb/internal/certs"
 	"github.com/hlb/hlb/internal/config"
+	"github.com/hlb/hlb/internal/cores"
 	"github.com/hlb/hlb/internal/listen"
 	"github.com/hlb/hlb/internal/traffic"
 	"github.com/hlb/hlb/pool"
@@ -28,6 +29,7 @@ func (d *daemon) Reload(ctx context.Context) (*api.ReloadResult, error) {
 	defer d.mu.Unlock()
 	d.systemd.reloading()
 	defer d.systemd.ready()
+	cores.UseAll()
 
 	attempt, old := &api.ReloadAttempt{Time: time.Now()}, d.config
 	cfg, err := d.Load()

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/hlb/hlb/internal/cores"
 )
 
 // Limits on checking passwords.
@@ -125,6 +127,7 @@ func (v *Verifier) checkOnce(id fingerprint, client uint64, matches func() bool)
 func (v *Verifier) inTurn(matches func() bool) bool {
 	v.turn <- struct{}{}
 	defer func() { <-v.turn }()
+	cores.UseAll()
 	start := time.Now()
 	if matches() {
 		return true

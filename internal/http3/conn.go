@@ -13,6 +13,7 @@ import (
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
 
+	"github.com/hlb/hlb/internal/cores"
 	"github.com/hlb/hlb/internal/message"
 )
 
@@ -123,6 +124,7 @@ func (c *Conn) count(change int) int {
 }
 
 func (c *Conn) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	cores.Check()
 	running := c.count(1)
 	defer c.count(-1)
 	// A reset frees a stream's place, but not always its handler.
