@@ -31,11 +31,13 @@ type client struct {
 	lastActive atomic.Int64
 }
 
-// frontEnd is the server's hold on a connection. Neither method blocks, and
-// both may be called again.
+// frontEnd is the server's hold on a connection. No method blocks, and
+// each may be called again.
 type frontEnd interface {
 	// retire tells the client to take its further requests elsewhere.
 	retire()
+	// dismiss ends a connection on which no request is under way.
+	dismiss()
 	// cut ends the connection.
 	cut()
 }
@@ -74,7 +76,7 @@ func (c *client) idleFor(now time.Time) time.Duration {
 // that arrives at the same moment is either served whole or not begun.
 func (c *client) dismissLocked() {
 	if c.active.CompareAndSwap(0, math.MinInt32) {
-		c.front.cut()
+		c.front.dismiss()
 	}
 }
 

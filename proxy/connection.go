@@ -22,25 +22,30 @@ type connection struct {
 
 // retire has nothing to send: HTTP/1 says so on its next answer.
 func (c *connection) retire() {}
-func (c *connection) cut()    { c.conn.Cut() }
+
+// dismiss lets the end of the last answer go on its way.
+func (c *connection) dismiss() { c.conn.StopReading() }
+func (c *connection) cut()     { c.conn.Cut() }
 
 func (c *connection) close() {
 	c.conn.Close()
 	c.server.forget(&c.client)
 }
 
-// open does what comes before HTTP, then hands over to a front end.
-func (c *connection) open() {
+// Run does what comes before HTTP, then hands over to a front end. It starts
+// when the client first speaks.
+func (c *connection) Run() {
 	defer c.server.contain(c.close)
 	clients := &c.server.table.Load().clients
-	if listed(clients.ProxyProtocol, c.peer) && !c.readProxyHeader(clients.HeadTimeout) {
+	limit := clients.HeadTimeout - c.idleFor(time.Now())
+	if limit <= 0 || listed(clients.ProxyProtocol, c.peer) && !c.readProxyHeader(limit) {
 		c.close()
 		return
 	}
 	protocol := ""
 	if c.secure {
 		ctx := context.WithValue(context.Background(), clientKey{}, &c.client)
-		conn, err := c.conn.Handshake(ctx, clients.HeadTimeout, func(raw net.Conn) *tls.Conn {
+		conn, err := c.conn.Handshake(ctx, limit, func(raw net.Conn) *tls.Conn {
 			return tls.Server(raw, c.server.tls)
 		})
 		if err != nil {
@@ -51,7 +56,7 @@ func (c *connection) open() {
 		protocol = state.NegotiatedProtocol
 		c.setSubject(state.PeerCertificates)
 	} else if clients.H2C {
-		protocol = c.sniffProtocol(clients.HeadTimeout)
+		protocol = c.sniffProtocol(limit)
 	}
 	switch protocol {
 	case "", "http/1.1":

@@ -291,7 +291,7 @@ func TestAParkedConnectionIsServedAndExpires(t *testing.T) {
 	r := newRig(t, []string{node(t, says(200, ""))}, func(s *setup) { s.clients.IdleTimeout = 1500 * time.Millisecond })
 	parked := r.dialTLS()
 	parked.say(get("/")).expect(200)
-	parked.staysSilent(5 * parkNewAfter)
+	parked.staysSilent(100 * time.Millisecond)
 	parked.say(get("/")).expect(200)
 	if text, err := parked.rest(); text != "" || err != nil {
 		t.Errorf("at the idle timeout: %q, %v", text, err)

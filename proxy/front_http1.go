@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	parkAfter    = 2 * time.Second
-	parkNewAfter = 20 * time.Millisecond
-
 	// Closing a socket with unread input resets it, which can destroy the
 	// answer on its way (RFC 9112 9.6). So that input is read first.
 	lingerSilence = 2 * time.Second
@@ -35,83 +32,53 @@ const (
 // http1Front serves a connection's requests, one after another.
 type http1Front struct {
 	*connection
-	// served counts the requests, and parkedAt is what it was at the last parking.
-	served, parkedAt int
-	// begun is a request whose head, or more, is still to be waited for.
-	begun *http1Stream
-	then  sequel
+	used bool // a request has begun
+	then sequel
 }
 
-func (c *connection) serveHTTP1() { (&http1Front{connection: c}).run() }
+func (c *connection) serveHTTP1() { (&http1Front{connection: c}).serveArrived() }
 
-// run returns when the connection has ended or is parked.
-func (c *http1Front) run() {
+// Run resumes a parked connection.
+func (c *http1Front) Run() {
+	defer c.server.contain(c.close)
+	c.serveArrived()
+}
+
+// serveArrived returns when the connection has ended or is parked.
+func (c *http1Front) serveArrived() {
 	for c.then == keepOpen {
-		switch err := c.conn.Each(c); {
-		case c.begun != nil:
-			s := c.begun
-			c.begun = nil
+		var idle time.Duration
+		switch input, err := c.conn.Peek(sock.NoWait); {
+		case err == nil:
+			s := newHTTP1Stream(c.connection)
+			s.feedHead(input)
 			c.awaitHead(s)
 			c.serveRequest(s)
-		case err == nil, errors.Is(err, sock.ErrInterrupted): // meant for a body that has ended since
-		case errors.Is(err, os.ErrDeadlineExceeded) && c.park():
-			return
+		case paused(err): // An interrupt was meant for a body that has ended since.
+			idle = c.idleFor(time.Now())
 		default:
 			c.then = closeNow
+		}
+		if c.then == keepOpen && c.park(idle) {
+			return
 		}
 	}
 	c.finish()
 }
 
-// Consume implements sock.Consumer. It serves a request that has arrived whole,
-// and leaves any other to run.
-func (c *http1Front) Consume(input []byte) bool {
-	s := newHTTP1Stream(c.connection)
-	s.feedHead(input)
-	length := s.head.Request.Length
-	if !s.headDone || s.head.Chunked || length > int64(c.conn.Buffered()) || s.head.WebSocket() {
-		c.begun = s
+// park reports false if there is more to read, or the connection has been idle
+// for too long.
+func (c *http1Front) park(idle time.Duration) bool {
+	clients := &c.server.table.Load().clients
+	limit := clients.HeadTimeout
+	if c.used {
+		limit = clients.IdleTimeout
+	}
+	if idle >= limit {
+		c.then = closeNow
 		return false
 	}
-	c.serveRequest(s)
-	return c.then == keepOpen
-}
-
-// Patience implements sock.Consumer.
-func (c *http1Front) Patience() time.Duration {
-	if c.served == c.parkedAt {
-		return parkNewAfter // What resumed it may have been its timeout.
-	}
-	return min(parkPatience(c.served), c.server.table.Load().clients.IdleTimeout)
-}
-
-// parkPatience is how long a connection stays idle before it gives up its
-// goroutine. Most that go idle do so after their first use.
-func parkPatience(uses int) time.Duration {
-	if uses <= 1 {
-		return parkNewAfter
-	}
-	return parkAfter
-}
-
-// park reports false if the connection has been idle for too long.
-func (c *http1Front) park() bool {
-	clients := &c.server.table.Load().clients
-	limit := clients.IdleTimeout
-	if c.served == 0 {
-		limit = clients.HeadTimeout
-	}
-	left := limit - c.idleFor(time.Now())
-	if left > 0 {
-		c.parkedAt = c.served
-		c.conn.Park(left, c.resume)
-	}
-	return left > 0
-}
-
-func (c *http1Front) resume() {
-	defer c.server.contain(c.close)
-	c.run()
+	return c.conn.Park(limit-idle, c)
 }
 
 // awaitHead allows HeadTimeout for the whole head, so dripping it gains nothing.
@@ -134,7 +101,7 @@ func (c *http1Front) awaitHead(s *http1Stream) {
 }
 
 func (c *http1Front) serveRequest(s *http1Stream) {
-	c.served++
+	c.used = true
 	if s.headDone {
 		s.begin()
 		c.serve(&s.head.Request, s)

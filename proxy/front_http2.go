@@ -46,11 +46,12 @@ type multiplexed struct {
 }
 
 func (m *multiplexed) retire() { m.conn.GoAway() }
+func (m *multiplexed) cut()    { m.conn.Cut() }
 
-// cut spares a connection that is dismissed for being idle after its GOAWAY. It
-// may still be delivering its last answer, and ends by itself.
-func (m *multiplexed) cut() {
-	if server := m.client.server; server.cut || !server.retiring.Load() {
+// dismiss spares a connection that has had its GOAWAY. It may still be
+// delivering its last answer, and ends by itself.
+func (m *multiplexed) dismiss() {
+	if !m.client.server.retiring.Load() {
 		m.conn.Cut()
 	}
 }

@@ -87,7 +87,9 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, secure bool) error {
 			c.setPeer(peer)
 			s.makeRoom(ctx)
 			s.admit(&c.client)
-			workers.Go(workers.Func(c.open))
+			if !conn.Park(s.table.Load().clients.HeadTimeout, c) {
+				workers.Go(c)
+			}
 		case ctx.Err() != nil:
 			return nil
 		case sock.OutOfResources(err):

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -53,9 +54,7 @@ func (t *http1Trip) send(r *message.Request, body []byte, whole bool, timeout ti
 	}
 	conn.SetWriteTimeout(timeout)
 	conn.SetOutput(http1.AppendRequest(conn.Output(), r, hop))
-	if whole {
-		conn.SendOnPeek(body)
-	} else if err := conn.Flush(); err != nil {
+	if err := conn.Send(body); err != nil {
 		return t.broke(err)
 	}
 	return nil
@@ -73,7 +72,7 @@ func (t *http1Trip) endUpload(trailer message.Header) error {
 	if t.request.Length == message.UnknownLength {
 		t.conn.SetOutput(http1.AppendLastChunk(t.conn.Output(), trailer))
 	}
-	err := t.conn.Flush()
+	err := cmp.Or(t.conn.Flush(), t.conn.CatchUp())
 	t.sent = err == nil
 	return err
 }
@@ -178,6 +177,9 @@ func (t *http1Trip) abort() {
 }
 
 func (t *http1Trip) end(now time.Time) {
+	if !t.sent {
+		t.conn.Cut() // Closing would wait for a node that has stopped reading.
+	}
 	// Bytes beyond the answer would be taken for the next client's.
 	if !t.sent || !t.answered || !t.body.Done() || t.answer.Close || t.conn.Buffered() > 0 || t.aborted.Load() {
 		t.conn.Close()

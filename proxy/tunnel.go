@@ -3,7 +3,6 @@ package proxy
 import (
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/hlb/hlb/internal/message"
 	"github.com/hlb/hlb/internal/sock"
 	"github.com/hlb/hlb/internal/websocket"
+	"github.com/hlb/hlb/internal/workers"
 )
 
 // farewell is how long the two ends of a WebSocket get to finish closing.
@@ -66,9 +66,8 @@ func (x *exchange) openTunnel(response *message.Response) {
 	t.client.conn.SetWriteTimeout(sock.Forever)
 	t.node.SetWriteTimeout(sock.Forever)
 	t.open.Store(2)
-	for _, d := range []*direction{{tunnel: t, from: t.client.conn, to: t.node}, {tunnel: t, from: t.node, to: t.client.conn}} {
-		d.from.Park(sock.Forever, d.run)
-	}
+	workers.Go(&direction{tunnel: t, from: t.client.conn, to: t.node})
+	workers.Go(&direction{tunnel: t, from: t.node, to: t.client.conn})
 }
 
 // Interrupt implements drain.Work.
@@ -104,42 +103,34 @@ func (t *tunnel) cut() {
 type direction struct {
 	tunnel   *tunnel
 	from, to *sock.Conn
-	uses     int
-	err      error
 }
 
-// run returns when the direction has ended or is parked.
-func (d *direction) run() {
+// Run returns when the direction has ended or is parked.
+func (d *direction) Run() {
 	defer d.tunnel.client.server.contain(func() { d.tunnel.endDirection(faultInternal, d.to) })
-	for d.err == nil {
-		switch err := d.from.Each(d); {
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			d.from.Park(sock.Forever, d.run)
+	for {
+		if err := d.pass(); err != nil {
+			d.tunnel.endDirection(err, d.to)
 			return
-		case errors.Is(err, sock.ErrInterrupted):
-			d.Consume(nil)
-		case err != nil:
-			d.err = err
+		}
+		if d.from.Park(sock.Forever, d) {
+			return
 		}
 	}
-	d.tunnel.endDirection(d.err, d.to)
 }
 
-// Consume implements sock.Consumer.
-func (d *direction) Consume(input []byte) bool {
-	d.uses++
-	d.from.Discard(len(input))
-	if t := d.tunnel; d.from == t.node {
-		d.err = t.passToClient(input)
-		// The end of the stream follows a Close, and must not wait for a timeout.
-		return d.err == nil && !t.frames.Closed()
+// pass carries what has arrived. A move is noticed even if that is nothing.
+func (d *direction) pass() error {
+	input, err := d.from.Peek(sock.NoWait)
+	if err != nil && !paused(err) {
+		return err
 	}
-	d.err = d.to.Send(input)
-	return d.err == nil
+	d.from.Discard(len(input))
+	if d.from == d.tunnel.node {
+		return d.tunnel.passToClient(input)
+	}
+	return d.to.Send(input)
 }
-
-// Patience implements sock.Consumer.
-func (d *direction) Patience() time.Duration { return parkPatience(d.uses) }
 
 // passToClient ends a WebSocket that is to move with a Close frame between two
 // messages. The client's reply goes to the node, which thus closes in order too.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hlb/hlb/internal/message"
 	"github.com/hlb/hlb/internal/sock"
+	"github.com/hlb/hlb/internal/workers"
 )
 
 // Transport is the byte stream under a connection, as a *sock.Conn provides
@@ -20,7 +21,7 @@ type Transport interface {
 	Peek(patience time.Duration) ([]byte, error)
 	Buffered() int
 	Discard(n int)
-	Park(limit time.Duration, resume func())
+	Park(limit time.Duration, resume workers.Job) (parked bool)
 	Send([]byte) error
 	CloseWrite() error
 	Cut()
@@ -126,16 +127,22 @@ func (c *Conn) Serve(done func()) {
 	c.read(c.readPreface())
 }
 
-// read acts on frames until the connection ends or falls silent.
+// reader is a connection as the job of reading its frames.
+type reader Conn
+
+func (r *reader) Run() { (*Conn)(r).read(nil) }
+
+// read acts on frames until the connection ends or is parked.
 func (c *Conn) read(err error) {
-	if err == nil {
+	for err == nil {
 		err = cmp.Or(c.readFrames(), errInternal)
-	}
-	c.startUnstarted()
-	if errors.Is(err, errSilent) {
-		c.input.letGo()
-		c.transport.Park(sock.Forever, func() { c.read(nil) })
-		return
+		c.startUnstarted()
+		if errors.Is(err, errSilent) {
+			if c.input.letGo(); c.transport.Park(sock.Forever, (*reader)(c)) {
+				return
+			}
+			err = nil
+		}
 	}
 	if !errors.Is(err, errGone) {
 		c.fail(err)

@@ -16,7 +16,7 @@ const (
 // readLaterBlock reads a header block that does not open a stream.
 func (c *Conn) readLaterBlock(id uint32, block []byte, ended bool) error {
 	if c.input.spare == nil {
-		c.input.spare = new(section)
+		c.input.spare = spareSections.Get().(*section)
 	}
 	fields := c.input.spare
 	if err := c.input.decode(block, fields); err != nil {

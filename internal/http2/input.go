@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -22,11 +23,6 @@ const (
 	maxContinuations = 128
 
 	headerTableSize = 4096
-
-	// After so much silence the reader gives up its goroutine. That of a new
-	// connection has the largest stack, having done the handshake.
-	parkAfter    = 2 * time.Second
-	parkNewAfter = 20 * time.Millisecond
 )
 
 // The errors that end a connection.
@@ -104,11 +100,16 @@ func (in *input) decode(block []byte, target *section) error {
 	return nil
 }
 
+var spareSections = sync.Pool{New: func() any { return new(section) }}
+
 var harmlessBlock = []byte{indexedField | indexStatus}
 
 // letGo drops the buffers that an idle connection would otherwise keep alive.
 // The decoder points into the one that held its last block.
 func (in *input) letGo() {
+	if in.spare != nil {
+		spareSections.Put(in.spare)
+	}
 	in.joined, in.spare = nil, nil
 	in.source.Reset(nil)
 	in.decoder.SetEmitEnabled(false)
@@ -154,11 +155,7 @@ func (c *Conn) readPreface() error {
 }
 
 func (c *Conn) readFrame() error {
-	patience := parkAfter
-	if c.node == nil && c.lastID <= 1 {
-		patience = parkNewAfter
-	}
-	frame, err := c.take(frameHeaderSize, patience)
+	frame, err := c.take(frameHeaderSize, sock.NoWait)
 	if err != nil {
 		return err
 	}

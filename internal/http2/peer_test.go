@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/hlb/hlb/internal/message"
+	"github.com/hlb/hlb/internal/sock"
 	"github.com/hlb/hlb/internal/workers"
 )
 
@@ -29,6 +30,7 @@ const sendTimeout = 30 * time.Second
 type wire struct {
 	arrivals chan []byte
 	unread   []byte
+	ended    bool
 	cut      chan struct{}
 	cutOnce  sync.Once
 
@@ -48,13 +50,17 @@ func (w *wire) Peek(patience time.Duration) ([]byte, error) {
 		expired = time.After(patience)
 	}
 	for len(w.unread) == 0 {
+		if patience == sock.NoWait && len(w.arrivals) == 0 && !w.ended {
+			return nil, os.ErrDeadlineExceeded
+		}
 		var open bool
 		select {
 		case w.unread, open = <-w.arrivals:
-			if !open {
+			if w.ended = !open; w.ended {
 				return nil, io.EOF
 			}
 		case <-w.cut:
+			w.ended = true
 			return nil, net.ErrClosed
 		case <-expired:
 			return nil, os.ErrDeadlineExceeded
@@ -67,11 +73,12 @@ func (w *wire) Buffered() int { return len(w.unread) }
 func (w *wire) Discard(n int) { w.unread = w.unread[n:] }
 func (w *wire) Cut()          { w.cutOnce.Do(func() { close(w.cut) }) }
 
-func (w *wire) Park(limit time.Duration, resume func()) {
+func (w *wire) Park(limit time.Duration, resume workers.Job) bool {
 	go func() {
 		_, _ = w.Peek(limit)
-		resume()
+		resume.Run()
 	}()
+	return true
 }
 
 func (w *wire) Send(p []byte) error {

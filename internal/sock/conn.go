@@ -1,25 +1,27 @@
 // Package sock is a buffered connection, cleartext or TLS, made for the
-// request path. It holds a buffer only while bytes are in it, spends one system
-// call on each batch of bytes, and rarely touches a timer.
+// request path. It holds a buffer only while bytes are in it, needs no goroutine
+// while it is idle, and makes no system call that could only find nothing.
 //
-// One goroutine may read while another writes. Interrupt and Cut are safe from
-// anywhere; Close is for whoever knows that both sides are done.
+// One goroutine may read while another writes. Interrupt, StopReading and Cut
+// are safe from anywhere; Close is for whoever knows that both sides are done.
 package sock
 
 import (
 	"errors"
-	"fmt"
-	"io"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// Forever is the patience of a wait that has no timeout.
-const Forever time.Duration = 0
+// The patience of a wait that has no timeout, and of one that never begins.
+const (
+	Forever time.Duration = 0
+	NoWait  time.Duration = -1
+)
 
 var (
 	// ErrInterrupted ends a read after Interrupt. Nothing is lost.
@@ -28,89 +30,44 @@ var (
 	ErrCut = errors.New("connection cut")
 )
 
-// Socket is a stream socket known to the runtime's poller, such as a
-// *net.TCPConn or a *net.UnixConn.
-type Socket interface {
-	syscall.Conn
-	io.Closer
-	SetReadDeadline(time.Time) error
-	SetWriteDeadline(time.Time) error
-}
-
 // Conn is a connection.
 type Conn struct {
-	socket Socket
-	raw    syscall.RawConn
+	fd     int     // valid until Close
 	secure *secure // nil for cleartext
-	// fd is for a write's first try, which needs no poller. It is valid while
-	// the Conn is in use, since only Close releases it.
-	fd uintptr
 	// spent is set by Cut and Close, and closing by CloseWrite.
 	spent, closing atomic.Bool
+	// peerEnded is set once the peer has closed its side, or reset.
+	peerEnded atomic.Bool
 
 	reader
 	writer
-	notice notice
 
-	// mu orders changes of the socket's deadlines, and guards what is below.
-	mu      sync.Mutex
-	stopped error  // nil, ErrInterrupted or ErrCut
-	unpark  func() // ends the last Park, if that has not ended
+	mu sync.Mutex
+	waits
 }
 
-// New takes over a socket.
-func New(socket Socket) (*Conn, error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		socket.Close()
-		return nil, fmt.Errorf("taking over a socket: %w", err)
-	}
-	c := &Conn{socket: socket, raw: raw}
-	if err := raw.Control(func(fd uintptr) { c.fd = fd }); err != nil {
+// newConn takes over a descriptor that does not block.
+func newConn(fd int) (*Conn, error) {
+	c := &Conn{fd: fd}
+	c.changed.L = &c.mu
+	if err := poller.add(c); err != nil {
+		closeSocket(fd)
 		return nil, err
 	}
-	// Bound once, since a method value allocates.
-	c.onReadable, c.onWritable = c.readable, c.transmit
 	return c, nil
-}
-
-// Wrap is New for the result of a Dial or an Accept.
-func Wrap(conn net.Conn) (*Conn, error) {
-	socket, ok := conn.(Socket)
-	if !ok {
-		conn.Close()
-		return nil, fmt.Errorf("%T is not a socket", conn)
-	}
-	return New(socket)
 }
 
 // Interrupt makes the read that waits now, or else the next one that would
 // wait, fail with ErrInterrupted. It also resumes a parked connection.
-func (c *Conn) Interrupt() { c.stop(ErrInterrupted) }
+func (c *Conn) Interrupt() { c.stop(interrupted) }
+
+// StopReading is Cut for reads alone.
+func (c *Conn) StopReading() { c.stop(cutOff) }
 
 // Cut makes all reads and writes fail from now on. It does not block.
 func (c *Conn) Cut() {
 	c.spent.Store(true)
-	c.stop(ErrCut)
-}
-
-// longAgo is a deadline that has passed.
-var longAgo = time.Unix(1, 0)
-
-func (c *Conn) stop(why error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !errors.Is(c.stopped, ErrCut) {
-		c.stopped = why
-	}
-	// Setting a deadline fails only on a closed socket, where nothing waits.
-	_ = c.socket.SetReadDeadline(longAgo)
-	if errors.Is(why, ErrCut) {
-		_ = c.socket.SetWriteDeadline(longAgo)
-	}
-	if c.unpark != nil {
-		c.unpark()
-	}
+	c.stop(cutOff)
 }
 
 // CloseWrite sends the output, and in the same packet tells the peer that
@@ -126,59 +83,56 @@ func (c *Conn) CloseWrite() error {
 	if err == nil && c.secure != nil {
 		err = c.secure.conn.CloseWrite()
 	}
+	if err == nil {
+		err = c.CatchUp()
+	}
 	if err != nil {
 		return err
 	}
-	if errno := shutdownWrite(c.fd); errno != 0 {
+	if errno := shutdown(c.fd, unix.SHUT_WR); errno != 0 {
 		return os.NewSyscallError("shutdown", errno)
 	}
 	return nil
 }
 
-// Close releases the socket and the buffers, dropping what was not flushed.
+// Close releases the socket and the buffers. It waits for what was sent to reach
+// the kernel, and drops what was not flushed.
 func (c *Conn) Close() {
 	c.input.drop()
 	c.output.drop()
 	if c.secure != nil {
-		c.timeout = time.Nanosecond // The farewell is not worth a wait.
+		c.closing.Store(true)
+		c.timeout = NoWait // The farewell is not worth a wait.
 		_ = c.secure.conn.CloseWrite()
 		c.secure.plain.drop()
 	}
-	if cut := c.spent.Swap(true); c.closing.Load() && !cut {
-		closeSoon(c.socket)
-	} else {
-		c.socket.Close()
+	_ = c.CatchUp()
+	c.spent.Store(true)
+	if c.endWaits() {
+		poller.remove(c)
+		closeSocket(c.fd)
 	}
 }
 
 // Reset is Close in a way that the peer cannot take for the end of a message.
 func (c *Conn) Reset() {
-	_ = c.control(func(fd int) error {
-		return syscall.SetsockoptLinger(fd, syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1})
-	})
+	_ = unix.SetsockoptLinger(c.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 	c.Cut()
 	c.Close()
-}
-
-func (c *Conn) control(f func(fd int) error) (err error) {
-	if closed := c.raw.Control(func(fd uintptr) { err = f(int(fd)) }); closed != nil {
-		return closed
-	}
-	return err
 }
 
 // OutOfResources reports whether err is this host's shortage of descriptors,
 // ports or memory, which says nothing about the peer.
 func OutOfResources(err error) bool {
 	switch errnoOf(err) {
-	case syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.ENOBUFS, syscall.ENOMEM:
+	case syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.ENOBUFS, syscall.ENOMEM, syscall.ENOSPC:
 		return true
 	default:
 		return false
 	}
 }
 
-func errnoOf(err error) (errno syscall.Errno) {
-	errors.As(err, &errno)
+func errnoOf(err error) syscall.Errno {
+	errno, _ := errors.AsType[syscall.Errno](err)
 	return errno
 }

@@ -36,8 +36,8 @@ func NewAcceptor(ctx context.Context, l net.Listener) (*Acceptor, error) {
 	}
 	a := &Acceptor{file: file, port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}
 	a.raw, _ = file.SyscallConn() // fails only for nil
-	context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(longAgo) })
-	return a, a.raw.Control(tune)
+	context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(epoch) })
+	return a, a.raw.Control(func(fd uintptr) { tune(int(fd)) })
 }
 
 // Close releases the Acceptor's hold on the port.
@@ -48,12 +48,12 @@ func (a *Acceptor) Port() uint16 { return a.port }
 
 // Accept waits for a connection.
 func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
-	var fd uintptr
+	var fd int
 	var peer netip.Addr
 	var errno syscall.Errno
 	err := a.raw.Read(func(listener uintptr) bool {
 		for errno = syscall.ECONNABORTED; errno == syscall.ECONNABORTED; {
-			fd, peer, errno = accept(listener)
+			fd, peer, errno = accept(int(listener))
 		}
 		a.caughtUp = a.caughtUp || errno == syscall.EAGAIN
 		return errno != syscall.EAGAIN
@@ -67,21 +67,21 @@ func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
 	if !a.caughtUp {
 		tune(fd)
 	}
-	conn, err := New(os.NewFile(fd, "client"))
+	conn, err := newConn(fd)
 	return conn, peer, err
 }
 
 // tune sets the options of a client's socket, or of the listener that hands
 // them down. None of them fails on a TCP socket.
-func tune(fd uintptr) {
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+func tune(fd int) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	// Find a dead peer within about two minutes.
-	_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, keepAliveIdle, 60)
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, keepAliveIdle, 60)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
 	// Do not queue megabytes for a client that is not reading.
-	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
 }
 
 // Dial connects to a "tcp" or "unix" address.
@@ -91,4 +91,25 @@ func Dial(network, address string, timeout time.Duration) (*Conn, error) {
 		return nil, err
 	}
 	return Wrap(conn)
+}
+
+// Wrap takes a socket over from the runtime's poller, and closes conn.
+func Wrap(conn net.Conn) (*Conn, error) {
+	defer conn.Close()
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return nil, fmt.Errorf("%T is not a socket", conn)
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var own int
+	if closed := raw.Control(func(fd uintptr) { own, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil {
+		return nil, closed
+	}
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return newConn(own)
 }

@@ -1,49 +1,36 @@
 package sock
 
 import (
-	"errors"
 	"io"
-	"math"
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/hlb/hlb/internal/workers"
 )
 
 // reader is the state of the goroutine that reads.
 type reader struct {
-	input      window // as it came off the socket
-	onReadable func(fd uintptr) bool
-	readErr    error
-	// deadline is the socket's read deadline, as time since epoch.
-	deadline time.Duration
-	// flushFirst has the next wait begin by sending the output and flushWith.
-	flushFirst bool
-	flushWith  []byte
-	consumer   Consumer // set during Each
-	// onCheck sets quiet.
-	onCheck func(fd uintptr)
-	quiet   bool
+	input window // as it came off the socket
+	// undrained is set if the socket may hold more, which the poller will not repeat.
+	undrained bool
 }
 
-// epoch makes the clock a single monotonic reading.
-var epoch = time.Now()
-
-const noDeadline = math.MaxInt64
-
 // Peek returns the bytes that have arrived, and waits for some if there are
-// none. After a silence of patience, or up to a quarter more, it fails with
-// os.ErrDeadlineExceeded and may be called again. The bytes may be changed in
-// place, and are valid until the next Peek, Release or Close.
+// none. After a silence of patience it fails with os.ErrDeadlineExceeded and may
+// be called again. The bytes may be changed in place, and are valid until the
+// next Peek, Release, Park or Close.
 func (c *Conn) Peek(patience time.Duration) ([]byte, error) {
-	if c.secure != nil {
-		return c.secure.peek(patience)
+	unread := c.unread()
+	switch {
+	case len(unread.data) > 0:
+		return unread.data, nil
+	case c.secure != nil:
+		return c.secure.peek(deadlineAfter(patience))
+	default:
+		err := c.fill(deadlineAfter(patience))
+		return unread.data, err
 	}
-	if len(c.input.data) == 0 {
-		if err := c.fill(patience); err != nil {
-			return nil, err
-		}
-	}
-	return c.input.data, nil
 }
 
 // Discard consumes the first n bytes that Peek returned.
@@ -65,113 +52,88 @@ func (c *Conn) unread() *window {
 	return &c.input
 }
 
-// SendOnPeek leaves Send(p) for the next Peek to do. That Peek then
-// waits without first making the read that could only find nothing. The input
-// must be empty, and the peer must have nothing to say until it gets the output.
-func (c *Conn) SendOnPeek(p []byte) { c.flushFirst, c.flushWith = true, p }
-
-// fill waits for bytes from the socket. The input must be empty.
-func (c *Conn) fill(patience time.Duration) error {
-	if err := c.armRead(patience); err != nil {
-		return err
-	}
-	return c.awaitCallback()
+// holdsInput reports whether a Peek has something to go on without the socket.
+func (c *Conn) holdsInput() bool {
+	s := c.secure
+	return len(c.input.data) > 0 || s != nil && (len(s.plain.data) > 0 || s.readErr != nil)
 }
 
-// awaitCallback has the poller call readable until that is done.
-func (c *Conn) awaitCallback() error {
-	err := c.raw.Read(c.onReadable)
-	switch {
-	case err == nil:
-		return c.readErr
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.deadline = 0
-		if err := c.takeStopLocked(); err != nil {
-			return err
-		}
-		return os.ErrDeadlineExceeded
-	default:
-		return err
-	}
-}
-
-// readable is the poller's callback. It returns false to wait.
-func (c *Conn) readable(fd uintptr) bool {
-	switch {
-	case c.consumer != nil:
-		return c.consume(fd)
-	case c.flushFirst:
-		// The poller forgot earlier readiness before this call, so the
-		// answer to what is sent from here cannot be missed.
-		c.readErr = c.Send(c.flushWith)
-		c.flushFirst, c.flushWith = false, nil
-		return c.readErr != nil
-	default:
-		return c.receive(fd)
-	}
-}
-
-// receive reads once, and reports false if there is nothing yet.
-func (c *Conn) receive(fd uintptr) bool {
-	space := c.input.space()
-	n, errno := recv(fd, space, 0)
-	switch {
-	case errno == syscall.EAGAIN:
-		c.input.drop()
+// Park has a worker run job once a Peek might return, or limit has passed. It
+// makes no system call. The caller must then stop reading, unless Park reports
+// false: then a Peek might return already, and job will not be run.
+func (c *Conn) Park(limit time.Duration, job workers.Job) (parked bool) {
+	if c.Release(); c.undrained || c.holdsInput() {
 		return false
-	case errno != 0:
-		c.readErr = os.NewSyscallError("read", errno)
-	case n == 0:
-		c.readErr = io.EOF
-	default:
-		c.input.data, c.readErr = space[:n], nil
 	}
+	deadline := deadlineAfter(limit)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reads.ready || c.stopped != notStopped {
+		return false
+	}
+	c.parked = job
+	c.beginLocked(&c.reads, deadline)
 	return true
 }
 
-// armRead leaves the socket's deadline alone while it is near enough, so that
-// a busy connection sets a timer a few times a second and not for each read.
-func (c *Conn) armRead(patience time.Duration) error {
-	earliest, latest := time.Duration(noDeadline), time.Duration(noDeadline)
-	if patience != Forever {
-		earliest = time.Since(epoch) + patience
-		latest = earliest + min(patience/4, time.Second)
+// fill waits for bytes from the socket. The input must be empty.
+func (c *Conn) fill(deadline instant) error {
+	for {
+		last, err := c.awaitInput(deadline)
+		if err != nil {
+			return err
+		}
+		if got, err := c.receive(); got || err != nil {
+			return err
+		}
+		if last {
+			return os.ErrDeadlineExceeded
+		}
 	}
-	if earliest <= c.deadline && c.deadline <= latest {
-		return nil
-	}
-	var deadline time.Time
-	if patience != Forever {
-		deadline = epoch.Add(latest)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.takeStopLocked(); err != nil {
-		c.deadline = 0
-		return err
-	}
-	c.deadline = latest
-	return c.socket.SetReadDeadline(deadline)
 }
 
-func (c *Conn) takeStopLocked() error {
-	err := c.stopped
-	if errors.Is(err, ErrInterrupted) {
-		c.stopped = nil
+// awaitInput returns once a read is worth trying, which may be the last try.
+func (c *Conn) awaitInput(deadline instant) (last bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.undrained && !c.reads.ready && c.stopped == notStopped {
+		if c.input.drop(); deadline < 0 {
+			return true, os.ErrDeadlineExceeded
+		}
+		c.awaitLocked(&c.reads, deadline)
+		last = c.reads.expired
 	}
-	return err
+	if err := c.takeStopLocked(); err != nil {
+		return true, err
+	}
+	c.reads.ready = false
+	return last, nil
+}
+
+// receive reads once, without waiting.
+func (c *Conn) receive() (got bool, err error) {
+	space := c.input.space()
+	n, errno := recv(c.fd, space)
+	switch c.undrained = true; {
+	case errno == syscall.EAGAIN:
+		c.undrained = false
+		c.input.drop()
+		return false, nil
+	case errno != 0:
+		return false, os.NewSyscallError("read", errno)
+	case n == 0:
+		return false, io.EOF
+	}
+	c.input.data, c.undrained = space[:n], n == len(space) || c.peerEnded.Load()
+	return true, nil
 }
 
 // Quiet reports, without waiting, whether the connection is still open and the
 // peer has sent nothing. If not, the connection is only good for closing.
 func (c *Conn) Quiet() bool {
-	if c.Buffered() > 0 || len(c.input.data) > 0 || c.secure != nil && c.secure.readErr != nil {
+	if c.holdsInput() || c.peerEnded.Load() {
 		return false
 	}
-	if c.onCheck == nil { // Bound once, since a closure allocates.
-		c.onCheck = func(fd uintptr) { c.quiet = !c.receive(fd) }
-	}
-	return c.raw.Control(c.onCheck) == nil && c.quiet
+	got, err := c.receive()
+	return !got && err == nil
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hlb/hlb/internal/certs/certtest"
+	"github.com/hlb/hlb/internal/workers"
 )
 
 // generous bounds each wait for something that must happen.
@@ -85,29 +86,39 @@ func noise(size int) []byte {
 	return text
 }
 
-// echo is a Consumer that sends its input back, in pieces of any size.
+// echo sends its input back in pieces of any size, and parks whenever it can.
 type echo struct {
-	c        *Conn
-	patience time.Duration
-	random   *rand.Rand
-	left     int
+	c      *Conn
+	random *rand.Rand
+	left   int
+	done   chan error
 }
 
-func (e *echo) Patience() time.Duration { return e.patience }
-
-func (e *echo) Consume(input []byte) bool {
-	n := 1 + e.random.IntN(len(input))
-	_, err := e.c.Write(input[:n])
-	e.c.Discard(n)
-	e.left -= n
-	return errors.Join(err, e.c.Flush()) == nil && e.left > 0
+func (e *echo) Run() {
+	for e.left > 0 {
+		input, err := e.c.Peek(NoWait)
+		if err == nil {
+			n := 1 + e.random.IntN(len(input))
+			err = e.c.Send(input[:n])
+			e.c.Discard(n)
+			e.left -= n
+		}
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			e.done <- err
+			return
+		}
+		if e.left > 0 && e.c.Park(Forever, e) {
+			return
+		}
+	}
+	e.done <- nil
 }
 
-func TestEachMissesNoInputHoweverItIsSplit(t *testing.T) {
+func TestParkingMissesNoInputHoweverItIsSplit(t *testing.T) {
 	t.Parallel()
 	overBoth(t, func(t *testing.T, c *Conn, peer net.Conn) {
 		text, done := noise(4<<20), make(chan error, 1)
-		go func() { done <- c.Each(&echo{c, generous, rand.New(rand.NewPCG(1, 1)), len(text)}) }()
+		workers.Go(&echo{c, rand.New(rand.NewPCG(1, 1)), len(text), done})
 		random := rand.New(rand.NewPCG(2, 2))
 		for rest := text; len(rest) > 0; {
 			piece := rest[:min(len(rest), 1<<random.IntN(19))]
@@ -172,7 +183,9 @@ func TestAParkedConnectionResumesOnce(t *testing.T) {
 	overBoth(t, func(t *testing.T, c *Conn, peer net.Conn) {
 		resumed := make(chan struct{}, 2)
 		park := func(limit time.Duration, rouse func()) {
-			c.Park(limit, func() { resumed <- struct{}{} })
+			if resume := workers.Func(func() { resumed <- struct{}{} }); !c.Park(limit, resume) {
+				resume()
+			}
 			rouse()
 			await(t, "the connection to resume", resumed)
 		}
@@ -198,7 +211,9 @@ func TestACutDoesNotWaitForAWatcher(t *testing.T) {
 	watched, leaver := pair(t)
 	parked, _ := pair(t)
 	called, cut, resumed := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	parked.Park(Forever, func() { close(resumed) })
+	if !parked.Park(Forever, workers.Func(func() { close(resumed) })) {
+		t.Fatal("a silent connection did not park")
+	}
 	watched.WatchHangup(func(bool) {
 		close(called)
 		select {
@@ -220,23 +235,63 @@ const recordStart = "\x17\x03\x03\x40\x00"
 
 func TestDrippingATLSRecordIsSilence(t *testing.T) {
 	t.Parallel()
-	const patience = 100 * time.Millisecond
-	for name, read := range map[string]func(*Conn) error{
-		"Each": func(c *Conn) error { return c.Each(&echo{c: c, patience: patience}) },
-		"Peek": func(c *Conn) error { _, err := c.Peek(patience); return err },
-	} {
-		c, peer := securePair(t)
-		go func() {
-			say(peer.NetConn(), recordStart)
-			for i := 0; i < 2000 && t.Context().Err() == nil; i++ {
-				time.Sleep(2 * time.Millisecond)
-				say(peer.NetConn(), "x")
-			}
-			peer.NetConn().Close()
-		}()
-		if err := read(c); !errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Errorf("%s: %v", name, err)
+	c, peer := securePair(t)
+	go func() {
+		say(peer.NetConn(), recordStart)
+		for i := 0; i < 2000 && t.Context().Err() == nil; i++ {
+			time.Sleep(2 * time.Millisecond)
+			say(peer.NetConn(), "x")
 		}
+		peer.NetConn().Close()
+	}()
+	if _, err := c.Peek(100 * time.Millisecond); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error(err)
+	}
+}
+
+// The poller reports the two together, and only once.
+func TestAnEndThatComesWithInputIsSeen(t *testing.T) {
+	t.Parallel()
+	c, peer := pair(t)
+	left := make(chan struct{})
+	say(peer, "x")
+	peer.Close()
+	c.WatchHangup(func(bool) { close(left) })
+	await(t, "the hangup", left)
+	if input, err := c.Peek(NoWait); string(input) != "x" {
+		t.Fatalf("got %q, %v", input, err)
+	}
+	c.Discard(1)
+	if _, err := c.Peek(NoWait); !errors.Is(err, io.EOF) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATimeoutIsKeptWhateverCameBefore(t *testing.T) {
+	t.Parallel()
+	c, peer := pair(t)
+	for _, earlier := range []time.Duration{time.Hour, 20 * time.Millisecond} {
+		time.AfterFunc(5*time.Millisecond, func() { say(peer, "x") })
+		for c.Buffered() == 0 {
+			_, _ = c.Peek(earlier)
+		}
+		c.Discard(1)
+		const patience = 60 * time.Millisecond
+		began := time.Now()
+		if _, err := c.Peek(patience); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) < patience {
+			t.Errorf("after a patience of %v: %v in %v", earlier, err, time.Since(began))
+		}
+	}
+}
+
+func TestASecondCloseLeavesTheDescriptorsNextOwnerAlone(t *testing.T) {
+	closed, _ := pair(t)
+	closed.Close()
+	c, peer := pair(t)
+	closed.Close()
+	say(peer, "x")
+	if input, err := c.Peek(generous); string(input) != "x" {
+		t.Errorf("got %q, %v", input, err)
 	}
 }
 

@@ -8,28 +8,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, err := unix.Recvfrom(int(fd), p, int(flags))
+func recv(fd int, p []byte) (int, syscall.Errno) {
+	n, err := unix.Read(fd, p)
 	return n, errnoOf(err)
 }
 
 const sendMore = 0
 
-func shutdownWrite(fd uintptr) syscall.Errno { return errnoOf(unix.Shutdown(int(fd), unix.SHUT_WR)) }
+func shutdown(fd, how int) syscall.Errno { return errnoOf(unix.Shutdown(fd, how)) }
+
+func closeSocket(fd int) { _ = unix.Close(fd) }
 
 // send may send less than it is given, and so may leave second for later.
-func send(fd uintptr, first, _ []byte, _ uintptr) (int, syscall.Errno) {
-	n, err := unix.Write(int(fd), first)
+func send(fd int, first, _ []byte, _ int) (int, syscall.Errno) {
+	n, err := unix.Write(fd, first)
 	return n, errnoOf(err)
 }
 
 const keepAliveIdle = unix.TCP_KEEPALIVE
 
-func accept(listener uintptr) (_ uintptr, peer netip.Addr, _ syscall.Errno) {
+func accept(listener int) (_ int, peer netip.Addr, _ syscall.Errno) {
 	// No process may be started between the accept and the flag.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	fd, address, err := unix.Accept(int(listener))
+	fd, address, err := unix.Accept(listener)
 	if err != nil {
 		return 0, peer, errnoOf(err)
 	}
@@ -41,7 +43,7 @@ func accept(listener uintptr) (_ uintptr, peer netip.Addr, _ syscall.Errno) {
 	case *unix.SockaddrInet6:
 		peer = netip.AddrFrom16(address.Addr)
 	}
-	return uintptr(fd), peer, 0
+	return fd, peer, 0
 }
 
 // SendFile sends the output and then a part of a file.
@@ -51,4 +53,4 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 
 // ClosedBefore reports whether the peer provably had closed its socket before
 // any byte past the first sent reached it. Only Linux offers the proof.
-func (c *Conn) ClosedBefore(sent uint64) bool { return c.sent == sent }
+func (c *Conn) ClosedBefore(sent uint64) bool { return c.Sent() == sent }

@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"io"
 	"net/netip"
 	"os"
 	"syscall"
@@ -11,38 +10,41 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The sockets never block, so these calls need not tell the scheduler. recvfrom
-// and sendto also skip the file layer that read and write pass through.
+// The sockets never block, so these calls need not tell the scheduler, whose
+// monitor thread would wake and poll for a while. recvfrom and sendto also
+// skip the file layer that read and write pass through.
 
-func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
+func recv(fd int, p []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0)
 	return int(n), errno
 }
 
 // sendMore has the kernel hold back a last partial segment.
 const sendMore = unix.MSG_MORE
 
-func send(fd uintptr, first, second []byte, flags uintptr) (int, syscall.Errno) {
+func send(fd int, first, second []byte, flags int) (int, syscall.Errno) {
 	if flags |= unix.MSG_NOSIGNAL; len(second) == 0 {
-		n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&first[0])), uintptr(len(first)), flags, 0, 0)
+		n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&first[0])), uintptr(len(first)), uintptr(flags), 0, 0)
 		return int(n), errno
 	}
 	parts := [2]unix.Iovec{{Base: &first[0]}, {Base: &second[0]}}
 	parts[0].SetLen(len(first))
 	parts[1].SetLen(len(second))
 	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
-	n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&header)), flags)
+	n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), uintptr(flags))
 	return int(n), errno
 }
 
-func shutdownWrite(fd uintptr) syscall.Errno {
-	_, _, errno := syscall.RawSyscall(unix.SYS_SHUTDOWN, fd, unix.SHUT_WR, 0)
+func shutdown(fd, how int) syscall.Errno {
+	_, _, errno := syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), uintptr(how), 0)
 	return errno
 }
 
+func closeSocket(fd int) { _, _, _ = syscall.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
+
 const keepAliveIdle = unix.TCP_KEEPIDLE
 
-func accept(listener uintptr) (fd uintptr, peer netip.Addr, errno syscall.Errno) {
+func accept(listener int) (_ int, peer netip.Addr, errno syscall.Errno) {
 	// accept4 builds a whole socket before it looks at the queue.
 	waiting, noWait := unix.PollFd{Fd: int32(listener), Events: unix.POLLIN}, unix.Timespec{}
 	if n, _, _ := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0); n == 0 {
@@ -50,12 +52,12 @@ func accept(listener uintptr) (fd uintptr, peer netip.Addr, errno syscall.Errno)
 	}
 	var address unix.RawSockaddrInet6
 	size := uint32(unix.SizeofSockaddrInet6)
-	fd, _, errno = syscall.RawSyscall6(unix.SYS_ACCEPT4, listener,
+	fd, _, errno := syscall.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener),
 		uintptr(unsafe.Pointer(&address)), uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
 	if address.Family == unix.AF_INET {
-		return fd, netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&address)).Addr), errno
+		return int(fd), netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&address)).Addr), errno
 	}
-	return fd, netip.AddrFrom16(address.Addr), errno
+	return int(fd), netip.AddrFrom16(address.Addr), errno
 }
 
 // SendFile sends the output and then a part of a file.
@@ -64,27 +66,17 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 		return c.copyFile(file, offset, length)
 	}
 	defer c.output.drop()
+	err := c.readyToSend()
+	if err == nil {
+		err = c.transmit(c.output.data, nil, sendMore, c.timeout)
+	}
+	if err != nil {
+		return err
+	}
 	source, end := int(file.Fd()), offset+length
-	return c.untilSent(func(fd uintptr) bool {
-		for len(c.output.data) > 0 {
-			n, errno := send(fd, c.output.data, nil, sendMore)
-			if errno != 0 {
-				return c.refused(errno)
-			}
-			c.sent, c.output.data = c.sent+uint64(n), c.output.data[n:]
-		}
-		for offset < end {
-			n, err := unix.Sendfile(int(fd), source, &offset, int(min(end-offset, 1<<30)))
-			if err != nil {
-				return c.refused(errnoOf(err))
-			}
-			if n == 0 {
-				c.writeErr = io.ErrUnexpectedEOF
-				break
-			}
-			c.sent += uint64(n)
-		}
-		return true
+	return c.untilSent(length, c.timeout, func() (int, syscall.Errno) {
+		n, err := unix.Sendfile(c.fd, source, &offset, int(min(end-offset, 1<<30)))
+		return n, errnoOf(err)
 	})
 }
 
@@ -95,15 +87,9 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 func (c *Conn) ClosedBefore(sent uint64) bool {
 	// A distant peer's reset is a round trip behind its FIN.
 	for pause := time.Millisecond; pause < 200*time.Millisecond; pause *= 2 {
-		var info *unix.TCPInfo
-		var unacknowledged int
-		err := c.control(func(fd int) (err error) {
-			if info, err = unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-				unacknowledged, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
-			}
-			return err
-		})
-		if err != nil || uint64(unacknowledged) < c.sent-sent {
+		info, infoErr := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		unacknowledged, err := unix.IoctlGetInt(c.fd, unix.SIOCOUTQ)
+		if infoErr != nil || err != nil || uint64(unacknowledged) < c.Sent()-sent {
 			return false
 		}
 		if info.State == unix.BPF_TCP_CLOSE {

@@ -27,7 +27,7 @@ type secure struct {
 	plain   window
 	readErr error
 	// handshakeEnd is set only during the handshake, whose reads must block.
-	handshakeEnd time.Time
+	handshakeEnd instant
 	header       [recordHeader]byte
 	headerSeen   int
 	recordLeft   int
@@ -42,21 +42,21 @@ type secure struct {
 // call of tls.Server or tls.Client. Bytes that were peeked but not consumed
 // count as its first. The context only carries values to the TLS callbacks.
 func (c *Conn) Handshake(ctx context.Context, limit time.Duration, start func(net.Conn) *tls.Conn) (*tls.Conn, error) {
-	s := &secure{c: c, handshakeEnd: time.Now().Add(limit)}
+	s := &secure{c: c, handshakeEnd: deadlineAfter(limit)}
 	s.conn = start(s)
 	c.timeout = limit
 	if err := s.conn.HandshakeContext(context.WithoutCancel(ctx)); err != nil {
 		return nil, err
 	}
-	s.handshakeEnd = time.Time{}
+	s.handshakeEnd = 0
 	c.input.dropIfEmpty()
 	c.secure = s
 	return s.conn, nil
 }
 
-// peek allows patience for a whole record, so dripping one gains nothing.
-func (s *secure) peek(patience time.Duration) ([]byte, error) {
-	for armed := false; len(s.plain.data) == 0; s.decrypt() {
+// peek has one deadline for a whole record, so dripping one gains nothing.
+func (s *secure) peek(deadline instant) ([]byte, error) {
+	for ; len(s.plain.data) == 0; s.decrypt() {
 		if s.readErr != nil {
 			return nil, s.readErr
 		}
@@ -64,12 +64,7 @@ func (s *secure) peek(patience time.Duration) ([]byte, error) {
 			continue
 		}
 		s.plain.drop()
-		var err error
-		if armed {
-			err = s.c.awaitCallback()
-		} else {
-			armed, err = true, s.c.fill(patience)
-		}
+		err := s.c.fill(deadline)
 		if errors.Is(err, io.EOF) && s.headerSeen+s.recordLeft > 0 {
 			return nil, io.ErrUnexpectedEOF
 		}
@@ -109,14 +104,13 @@ func (starved) Temporary() bool { return true }
 func (s *secure) Read(p []byte) (int, error) {
 	input := &s.c.input
 	if len(input.data) == 0 {
-		if s.handshakeEnd.IsZero() {
+		if s.handshakeEnd == 0 {
 			return 0, starved{}
 		}
-		left := time.Until(s.handshakeEnd)
-		if left <= 0 {
+		if now() >= s.handshakeEnd {
 			return 0, os.ErrDeadlineExceeded
 		}
-		if err := s.c.fill(left); err != nil {
+		if err := s.c.fill(s.handshakeEnd); err != nil {
 			return 0, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -14,15 +15,16 @@ const copyLimit = maxRecord
 
 // writer is the state of the goroutine that writes.
 type writer struct {
-	output     window
-	onWritable func(fd uintptr) bool
-	timeout    time.Duration
-	sent       uint64
-
-	// The write that is under way.
-	first, second []byte
-	writeErr      error
-	stalled       bool
+	output  window
+	timeout time.Duration
+	// behind counts the write that the outbox has taken. While there is one, what
+	// follows is the outbox's.
+	behind sync.WaitGroup
+	sent   uint64
+	// lateErr is why such a write failed.
+	lateErr error
+	// watchesRoom is set once the poller has been asked about writing.
+	watchesRoom bool
 }
 
 // SetWriteTimeout bounds how long the peer may take none of what is written.
@@ -49,6 +51,8 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) Flush() error { return c.Send(nil) }
 
 // Send sends the output and then p, in one system call if the peer keeps up.
+// Under load a small write may be made just after Send has returned. If that one
+// fails, the input ends, and the next write reports why.
 func (c *Conn) Send(p []byte) (err error) {
 	switch {
 	case len(c.output.data)+len(p) == 0:
@@ -62,103 +66,91 @@ func (c *Conn) Send(p []byte) (err error) {
 }
 
 // Sent returns how many bytes the kernel has taken so far.
-func (c *Conn) Sent() uint64 { return c.sent }
+func (c *Conn) Sent() uint64 {
+	_ = c.CatchUp()
+	return c.sent
+}
+
+// CatchUp waits until the kernel has all that was sent, or that has failed.
+func (c *Conn) CatchUp() error {
+	c.behind.Wait()
+	return c.lateErr
+}
 
 func (c *Conn) send(first, second []byte) error {
-	if c.spent.Load() {
-		return ErrCut
-	}
-	c.first, c.second, c.writeErr = first, second, nil
-	var err error
-	if !c.transmit(c.fd) || c.stalled {
-		err = c.untilSent(c.onWritable)
-	}
-	c.first, c.second = nil, nil
-	if err != nil {
+	if err := c.readyToSend(); err != nil {
 		return err
 	}
-	return c.writeErr
-}
-
-// untilSent runs a poller's callback until it is done or the peer is stuck.
-func (c *Conn) untilSent(callback func(fd uintptr) bool) error {
-	c.writeErr = nil
-	err := c.raw.Write(callback)
-	for errors.Is(err, os.ErrDeadlineExceeded) {
-		if err = c.setWriteDeadline(Forever); err != nil {
-			break
-		}
-		// The kernel reports room only once much of its buffer is free, so a
-		// slow reader may have made progress unannounced.
-		before, done := c.sent, false
-		err = c.raw.Control(func(fd uintptr) { done = callback(fd) })
-		if err != nil || done {
-			break
-		}
-		if c.sent == before {
-			err = os.ErrDeadlineExceeded
-			break
-		}
-		err = c.raw.Write(callback)
-	}
-	if c.stalled {
-		c.stalled = false
-		stalls.Add(-1)
-		_ = c.setWriteDeadline(Forever)
-	}
-	if err != nil {
-		return err
-	}
-	return c.writeErr
-}
-
-// transmit is the poller's callback. It returns false to wait.
-func (c *Conn) transmit(fd uintptr) bool {
-	var flags uintptr
+	var flags int
 	if c.closing.Load() {
 		flags = sendMore
+	} else if !c.peerEnded.Load() && poller.outbox.take(c, first, second) {
+		return nil
 	}
-	for len(c.first)+len(c.second) > 0 {
-		if len(c.first) == 0 {
-			c.first, c.second = c.second, nil
-		}
-		n, errno := send(fd, c.first, c.second, flags)
-		if errno != 0 {
-			return c.refused(errno)
-		}
-		c.sent += uint64(n)
-		fromFirst := min(n, len(c.first))
-		c.first, c.second = c.first[fromFirst:], c.second[n-fromFirst:]
-	}
-	return true
+	return c.transmit(first, second, flags, c.timeout)
 }
 
-// refused is a callback's result when the kernel took nothing. Only a write
-// that has to wait is given a deadline.
-func (c *Conn) refused(errno syscall.Errno) bool {
-	if errno != syscall.EAGAIN {
-		c.writeErr = os.NewSyscallError("write", errno)
-		return true
+func (c *Conn) readyToSend() error {
+	if err := c.CatchUp(); err != nil || !c.spent.Load() {
+		return err
 	}
-	if !c.stalled {
-		c.stalled = true
-		stalls.Add(1)
-	}
-	c.writeErr = c.setWriteDeadline(c.timeout)
-	return c.writeErr != nil
+	return ErrCut
 }
 
-func (c *Conn) setWriteDeadline(timeout time.Duration) error {
-	var deadline time.Time
-	if timeout != Forever {
-		deadline = time.Now().Add(timeout)
+func (c *Conn) transmit(first, second []byte, flags int, timeout time.Duration) error {
+	return c.untilSent(int64(len(first)+len(second)), timeout, func() (int, syscall.Errno) {
+		if len(first) == 0 {
+			first, second = second, nil
+		}
+		n, errno := send(c.fd, first, second, flags)
+		if errno == 0 {
+			fromFirst := min(n, len(first))
+			first, second = first[fromFirst:], second[n-fromFirst:]
+		}
+		return n, errno
+	})
+}
+
+// untilSent repeats a system call until it has sent length bytes, or the peer
+// has taken none for the timeout.
+func (c *Conn) untilSent(length int64, timeout time.Duration, call func() (int, syscall.Errno)) (err error) {
+	for last := timeout == NoWait; length > 0 && err == nil; {
+		switch n, errno := call(); {
+		case errno == syscall.EAGAIN && last:
+			return os.ErrDeadlineExceeded
+		case errno == syscall.EAGAIN:
+			last, err = c.awaitRoom(deadlineAfter(timeout))
+		case errno != 0:
+			return os.NewSyscallError("write", errno)
+		case n == 0:
+			return io.ErrUnexpectedEOF // of a file
+		default:
+			c.sent, length, last = c.sent+uint64(n), length-int64(n), timeout == NoWait
+		}
 	}
+	return err
+}
+
+// awaitRoom returns once a write is worth trying, which may be the last try.
+func (c *Conn) awaitRoom(deadline instant) (last bool, err error) {
+	if !c.watchesRoom {
+		c.watchesRoom = true
+		if err := poller.queue.addWrites(c.fd); err != nil {
+			return true, err
+		}
+	}
+	stalls.Add(1)
+	defer stalls.Add(-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if errors.Is(c.stopped, ErrCut) {
-		return ErrCut
+	if !c.writes.ready && !c.spent.Load() {
+		c.awaitLocked(&c.writes, deadline)
+		last = c.writes.expired
 	}
-	return c.socket.SetWriteDeadline(deadline)
+	if c.writes.ready = false; c.spent.Load() {
+		return true, ErrCut
+	}
+	return last, nil
 }
 
 // copyFile is SendFile where the kernel cannot do it.

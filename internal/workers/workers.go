@@ -20,10 +20,17 @@ type Func func()
 // Run calls f.
 func (f Func) Run() { f() }
 
+// While a job waits, one worker is always on its way to it. So jobs that do not
+// block run one after another on the same stack, and one that does delays no other.
 var crew struct {
 	mu sync.Mutex
+	// Jobs are added to later, and taken from due, which is used up to next.
+	due, later []Job
+	next       int
+	summoned   bool
+
 	// idle has the worker that ran last, whose stack is in cache, on top.
-	idle []chan Job
+	idle []chan bool
 	// unneeded counts those at the bottom that have not run since the last trim.
 	unneeded int
 	trimming bool
@@ -32,29 +39,56 @@ var crew struct {
 // Go runs job in another goroutine. Like the go statement, it never waits.
 func Go(job Job) {
 	crew.mu.Lock()
-	last := len(crew.idle) - 1
-	if last < 0 {
-		crew.mu.Unlock()
-		go work(job)
-		return
-	}
-	worker := crew.idle[last]
-	crew.idle, crew.unneeded = crew.idle[:last], min(crew.unneeded, last)
-	crew.mu.Unlock()
-	worker <- job
+	defer crew.mu.Unlock()
+	crew.later = append(crew.later, job)
+	summonLocked()
 }
 
-func work(job Job) {
-	for jobs := make(chan Job, 1); job != nil; job = <-jobs {
-		job.Run()
+func summonLocked() {
+	if crew.summoned {
+		return
+	}
+	crew.summoned = true
+	last := len(crew.idle) - 1
+	if last < 0 {
+		go work()
+		return
+	}
+	crew.idle[last] <- true
+	crew.idle, crew.unneeded = crew.idle[:last], min(crew.unneeded, last)
+}
+
+func work() {
+	for summons, needed := make(chan bool, 1), true; needed; needed = <-summons {
 		crew.mu.Lock()
-		crew.idle = append(crew.idle, jobs)
+		crew.summoned = false
+		for job := takeLocked(); job != nil; job = takeLocked() {
+			crew.mu.Unlock()
+			job.Run()
+			crew.mu.Lock()
+		}
+		crew.idle = append(crew.idle, summons)
 		if !crew.trimming {
 			crew.trimming = true
 			time.AfterFunc(trimInterval, trim)
 		}
 		crew.mu.Unlock()
 	}
+}
+
+// takeLocked returns the oldest job, or nil.
+func takeLocked() (job Job) {
+	if crew.next == len(crew.due) {
+		if len(crew.later) == 0 {
+			return nil
+		}
+		crew.due, crew.later, crew.next = crew.later, crew.due[:0], 0
+	}
+	job, crew.due[crew.next] = crew.due[crew.next], nil
+	if crew.next++; crew.next < len(crew.due) || len(crew.later) > 0 {
+		summonLocked()
+	}
+	return job
 }
 
 // trim ends the workers that were not needed. It runs only while some are idle.

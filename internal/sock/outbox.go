@@ -1,0 +1,96 @@
+package sock
+
+import (
+	"bytes"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Limits on what the outbox takes: of one write, and of all together.
+const (
+	maxLetter = 4 << 10
+	maxPost   = 256 << 10
+)
+
+// outbox gathers the small writes of a busy round, to be made one after another.
+// The kernel's path for a write is long enough to push the proxy's own code out
+// of the processor's caches, and the other way round, so both run faster in runs.
+type outbox struct {
+	mu        sync.Mutex
+	accepting bool
+	filling   post
+	// spare belongs to the poller.
+	spare post
+}
+
+// post has at most one letter for each connection.
+type post struct {
+	letters []letter
+	text    []byte
+}
+
+type letter struct {
+	conn    *Conn
+	text    []byte
+	timeout time.Duration
+}
+
+func (o *outbox) open() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.accepting = true
+}
+
+// take reports whether it will see to a write, of which it then has a copy.
+func (o *outbox) take(c *Conn, first, second []byte) bool {
+	if len(first)+len(second) > maxLetter {
+		return false
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p, start := &o.filling, len(o.filling.text)
+	if !o.accepting || start > maxPost {
+		return false
+	}
+	p.text = append(append(p.text, first...), second...)
+	p.letters = append(p.letters, letter{c, p.text[start:], c.timeout})
+	c.behind.Add(1)
+	return true
+}
+
+// flush makes the writes. The outbox stays open only if it may, and there were some.
+func (o *outbox) flush(mayStayOpen bool) (open bool) {
+	o.mu.Lock()
+	p := o.filling
+	open = mayStayOpen && len(p.letters) > 0
+	o.filling, o.accepting = o.spare, open
+	o.mu.Unlock()
+	for _, l := range p.letters {
+		n, errno := send(l.conn.fd, l.text, nil, 0)
+		if errno != 0 {
+			n = 0
+		}
+		l.delivered(n)
+	}
+	clear(p.letters)
+	o.spare = post{p.letters[:0], p.text[:0]}
+	return open
+}
+
+// delivered accounts for the first n bytes. The rest, which is rare, may have to wait.
+func (l letter) delivered(n int) {
+	if l.conn.sent += uint64(n); n == len(l.text) {
+		l.conn.behind.Done()
+	} else {
+		go l.conn.finishLate(bytes.Clone(l.text[n:]), l.timeout)
+	}
+}
+
+func (c *Conn) finishLate(rest []byte, timeout time.Duration) {
+	defer c.behind.Done()
+	if c.lateErr = c.transmit(rest, nil, 0, timeout); c.lateErr != nil {
+		_ = shutdown(c.fd, unix.SHUT_RD) // The reader may be waiting for a reply.
+	}
+}

@@ -1,0 +1,118 @@
+package sock
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/hlb/hlb/internal/cores"
+)
+
+// readiness is what has changed about a socket.
+type readiness uint8
+
+const (
+	readable readiness = 1 << iota
+	writable
+	hungUp
+	reset
+)
+
+// How many sockets with news make a round worth gathering its writes, show that
+// work is piling up, and fill it.
+const busyRound, crowdedRound, maxEvents = 4, 32, 256
+
+// maxPasses ends a round whose goroutines keep on writing.
+const maxPasses = 8
+
+// poller watches every connection. Unlike the runtime's, it remembers what it
+// has seen, and can wait for a connection that has no goroutine. Like the
+// runtime's, it lasts as long as the process.
+var poller = newPoller()
+
+type socketPoller struct {
+	queue   *eventQueue
+	started sync.Once
+	outbox  outbox
+	// round is reused by the poller's goroutine.
+	round []report
+
+	// mu is held while events are taken from the queue, so that none can be
+	// given to the next connection with the same descriptor.
+	mu    sync.Mutex
+	conns []*Conn // by descriptor
+}
+
+type report struct {
+	conn *Conn
+	what readiness
+}
+
+// The descriptor is taken at once: later there may be none to spare.
+func newPoller() *socketPoller {
+	queue, err := newEventQueue()
+	if err != nil {
+		panic(err)
+	}
+	return &socketPoller{queue: queue}
+}
+
+func (p *socketPoller) add(c *Conn) error {
+	p.started.Do(func() { go p.queue.whenever(p.runRound) })
+	p.set(c.fd, c)
+	err := p.queue.add(c.fd)
+	if err != nil {
+		p.set(c.fd, nil)
+	}
+	return err
+}
+
+func (p *socketPoller) remove(c *Conn) {
+	p.queue.remove(c.fd)
+	p.set(c.fd, nil)
+}
+
+func (p *socketPoller) set(fd int, c *Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if missing := fd + 1 - len(p.conns); missing > 0 {
+		p.conns = append(p.conns, make([]*Conn, missing)...)
+	}
+	p.conns[fd] = c
+}
+
+// runRound wakes the connections that have news, and sends what they write. It
+// reports whether it left events in the queue.
+func (p *socketPoller) runRound() (more bool) {
+	more = p.collect()
+	if len(p.round) >= crowdedRound {
+		cores.UseAll()
+	} else {
+		cores.Check()
+	}
+	busy := len(p.round) >= busyRound
+	if busy {
+		p.outbox.open()
+	}
+	for _, r := range p.round {
+		r.conn.notify(r.what)
+	}
+	clear(p.round)
+	for pass := 1; busy; pass++ {
+		runtime.Gosched()
+		busy = p.outbox.flush(pass < maxPasses)
+	}
+	return more
+}
+
+func (p *socketPoller) collect() (more bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.round = p.round[:0]
+	events := p.queue.take()
+	for i := range events {
+		if fd, what := meaning(&events[i]); p.conns[fd] != nil {
+			p.round = append(p.round, report{p.conns[fd], what})
+		}
+	}
+	return len(events) == maxEvents
+}

@@ -1,0 +1,72 @@
+package sock
+
+import (
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// eventQueue is an edge-triggered epoll.
+type eventQueue struct {
+	fd     int
+	events [maxEvents]unix.EpollEvent
+}
+
+func newEventQueue() (*eventQueue, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err == nil {
+		err = unix.SetNonblock(fd, true)
+	}
+	return &eventQueue{fd: fd}, os.NewSyscallError("epoll_create1", err)
+}
+
+const readEvents = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET
+
+func (q *eventQueue) add(fd int) error { return q.control(unix.EPOLL_CTL_ADD, fd, readEvents) }
+
+func (q *eventQueue) addWrites(fd int) error {
+	return q.control(unix.EPOLL_CTL_MOD, fd, readEvents|unix.EPOLLOUT)
+}
+
+// remove is needed because a child that is being started shares the socket, which
+// then outlives its descriptor.
+func (q *eventQueue) remove(fd int) { _ = q.control(unix.EPOLL_CTL_DEL, fd, 0) }
+
+func (q *eventQueue) control(op, fd int, events uint32) error {
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(q.fd, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
+}
+
+// whenever calls serve each time that events come, and never returns. It waits
+// in the runtime's poller, so it holds no thread and starves no other socket.
+func (q *eventQueue) whenever(serve func() (more bool)) {
+	raw, _ := os.NewFile(uintptr(q.fd), "poller").SyscallConn() // fails only for nil
+	panic(raw.Read(func(uintptr) bool {
+		for more := true; more; {
+			more = serve()
+		}
+		return false
+	}))
+}
+
+// take does not wait, and so is never interrupted.
+func (q *eventQueue) take() []unix.EpollEvent {
+	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(q.fd), uintptr(unsafe.Pointer(&q.events)), maxEvents, 0, 0, 0)
+	return q.events[:max(int(n), 0)]
+}
+
+func meaning(event *unix.EpollEvent) (fd int, what readiness) {
+	if event.Events&unix.EPOLLIN != 0 {
+		what |= readable
+	}
+	if event.Events&unix.EPOLLOUT != 0 {
+		what |= writable
+	}
+	if event.Events&unix.EPOLLRDHUP != 0 {
+		what |= hungUp
+	}
+	if event.Events&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
+		what |= reset
+	}
+	return int(event.Fd), what
+}
