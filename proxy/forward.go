@@ -110,7 +110,9 @@ func (x *exchange) try() (reply, error) {
 	}
 	// The time that a client takes to upload says nothing about the node.
 	if uploading, since, _ := x.upload.state(began); !uploading {
-		x.current.lease.Observe(outcome, max(x.clock.Sub(since), 0), x.clock)
+		took := max(x.clock.Sub(since), 0)
+		x.current.lease.Observe(outcome, took, x.clock)
+		sock.NoteAnswer(took)
 	}
 	return answer, nil
 }

@@ -15,7 +15,7 @@ import (
 // glance. It narrows after a whole calm spell that would have fitted into fewer.
 const (
 	glance = 20 * time.Millisecond
-	spell  = time.Second
+	spell  = 250 * time.Millisecond
 	// Shares of a core. Requests get cheaper as a core fills, so the first is high.
 	full, fitting = 0.9, 0.8
 )

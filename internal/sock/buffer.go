@@ -8,8 +8,8 @@ import (
 const (
 	// largeRead is the most that one read takes in.
 	largeRead = 128 << 10
-	// smallRead is the same while many writers are stalled: each of them pins
-	// the bytes that it could not send.
+	// smallRead is the same when many buffers are held at once: for a round's
+	// reads, and while many writers are stalled with bytes that they could not send.
 	smallRead  = maxRecord
 	manyStalls = 64
 	// headroom lets a whole read go out with a head and framing around it.
@@ -27,10 +27,15 @@ type buffer struct {
 var largeBuffers, smallBuffers sync.Pool
 
 func takeBuffer() *buffer {
-	home, size := &largeBuffers, largeRead
 	if stalls.Load() >= manyStalls {
-		home, size = &smallBuffers, smallRead
+		return takeSmallBuffer()
 	}
+	return takeFrom(&largeBuffers, largeRead)
+}
+
+func takeSmallBuffer() *buffer { return takeFrom(&smallBuffers, smallRead) }
+
+func takeFrom(home *sync.Pool, size int) *buffer {
 	if b, ok := home.Get().(*buffer); ok {
 		return b
 	}

@@ -111,5 +111,8 @@ func Wrap(conn net.Conn) (*Conn, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
+	if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && peer.IP.IsLoopback() {
+		tuneLocal(own)
+	}
 	return newConn(own)
 }

@@ -3,7 +3,6 @@ package sock
 import (
 	"bytes"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,20 +20,15 @@ type outbox struct {
 	mu        sync.Mutex
 	accepting bool
 	filling   post
+
 	// spare belongs to the poller.
 	spare post
 }
 
 // post has at most one letter for each connection.
 type post struct {
-	letters []letter
+	letters []transfer
 	text    []byte
-}
-
-type letter struct {
-	conn    *Conn
-	text    []byte
-	timeout time.Duration
 }
 
 func (o *outbox) open() {
@@ -55,42 +49,36 @@ func (o *outbox) take(c *Conn, first, second []byte) bool {
 		return false
 	}
 	p.text = append(append(p.text, first...), second...)
-	p.letters = append(p.letters, letter{c, p.text[start:], c.timeout})
+	p.letters = append(p.letters, transfer{conn: c, bytes: p.text[start:]})
+	c.lateTimeout = c.timeout
 	c.behind.Add(1)
 	return true
 }
 
 // flush makes the writes. The outbox stays open only if it may, and there were some.
-func (o *outbox) flush(mayStayOpen bool) (open bool) {
+func (o *outbox) flush(r *ring, mayStayOpen bool) (open bool) {
 	o.mu.Lock()
 	p := o.filling
 	open = mayStayOpen && len(p.letters) > 0
 	o.filling, o.accepting = o.spare, open
 	o.mu.Unlock()
+	r.perform(sending, p.letters)
 	for _, l := range p.letters {
-		n, errno := send(l.conn.fd, l.text, nil, 0)
-		if errno != 0 {
-			n = 0
+		if l.conn.sent += uint64(l.moved); l.moved == len(l.bytes) {
+			l.conn.behind.Done()
+		} else {
+			go l.conn.finishLate(bytes.Clone(l.bytes[l.moved:]))
 		}
-		l.delivered(n)
 	}
 	clear(p.letters)
 	o.spare = post{p.letters[:0], p.text[:0]}
 	return open
 }
 
-// delivered accounts for the first n bytes. The rest, which is rare, may have to wait.
-func (l letter) delivered(n int) {
-	if l.conn.sent += uint64(n); n == len(l.text) {
-		l.conn.behind.Done()
-	} else {
-		go l.conn.finishLate(bytes.Clone(l.text[n:]), l.timeout)
-	}
-}
-
-func (c *Conn) finishLate(rest []byte, timeout time.Duration) {
+// finishLate sends what a letter left, which is rare, or finds out why it cannot.
+func (c *Conn) finishLate(rest []byte) {
 	defer c.behind.Done()
-	if c.lateErr = c.transmit(rest, nil, 0, timeout); c.lateErr != nil {
+	if c.lateErr = c.transmit(rest, nil, 0, c.lateTimeout); c.lateErr != nil {
 		_ = shutdown(c.fd, unix.SHUT_RD) // The reader may be waiting for a reply.
 	}
 }

@@ -22,7 +22,7 @@ func mail(t *testing.T, c *Conn, text []byte) {
 	if o.open(); !o.take(c, text[:1], text[1:]) {
 		t.Fatal("the outbox refused a letter")
 	}
-	o.flush(false)
+	o.flush(nil, false)
 }
 
 // stuff fills the socket of a peer that is not reading, and returns with how much.

@@ -3,6 +3,7 @@ package sock
 import (
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/hlb/hlb/internal/cores"
 )
@@ -33,8 +34,11 @@ type socketPoller struct {
 	queue   *eventQueue
 	started sync.Once
 	outbox  outbox
-	// round is reused by the poller's goroutine.
+	// These belong to the poller's goroutine.
+	pacer pacer
 	round []report
+	reads []transfer
+	ring  *ring // may be nil
 
 	// mu is held while events are taken from the queue, so that none can be
 	// given to the next connection with the same descriptor.
@@ -57,7 +61,10 @@ func newPoller() *socketPoller {
 }
 
 func (p *socketPoller) add(c *Conn) error {
-	p.started.Do(func() { go p.queue.whenever(p.runRound) })
+	p.started.Do(func() {
+		p.ring = newRing()
+		go p.queue.whenever(p.runRound)
+	})
 	p.set(c.fd, c)
 	err := p.queue.add(c.fd)
 	if err != nil {
@@ -89,17 +96,24 @@ func (p *socketPoller) runRound() (more bool) {
 	} else {
 		cores.Check()
 	}
-	busy := len(p.round) >= busyRound
+	distance := p.pacer.begin(now(), len(p.round), time.Duration(lastAnswer.Swap(0)))
+	busy := len(p.round) >= busyRound || distance > 0
 	if busy {
 		p.outbox.open()
+		p.readAhead()
 	}
 	for _, r := range p.round {
-		r.conn.notify(r.what)
+		if r.what != 0 {
+			r.conn.notify(r.what)
+		}
 	}
 	clear(p.round)
 	for pass := 1; busy; pass++ {
 		runtime.Gosched()
-		busy = p.outbox.flush(pass < maxPasses)
+		busy = p.outbox.flush(p.ring, pass < maxPasses)
+	}
+	if distance > 0 && !more {
+		nap(distance - time.Duration(now()-p.pacer.began))
 	}
 	return more
 }

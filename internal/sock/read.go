@@ -14,6 +14,10 @@ type reader struct {
 	input window // as it came off the socket
 	// undrained is set if the socket may hold more, which the poller will not repeat.
 	undrained bool
+	// bulky is set while reads bring more than the poller would take for it.
+	bulky bool
+	// readErr is how the input ended.
+	readErr error
 }
 
 // Peek returns the bytes that have arrived, and waits for some if there are
@@ -55,7 +59,7 @@ func (c *Conn) unread() *window {
 // holdsInput reports whether a Peek has something to go on without the socket.
 func (c *Conn) holdsInput() bool {
 	s := c.secure
-	return len(c.input.data) > 0 || s != nil && (len(s.plain.data) > 0 || s.readErr != nil)
+	return len(c.input.data) > 0 || c.readErr != nil || s != nil && (len(s.plain.data) > 0 || s.readErr != nil)
 }
 
 // Park has a worker run job once a Peek might return, or limit has passed. It
@@ -65,6 +69,7 @@ func (c *Conn) Park(limit time.Duration, job workers.Job) (parked bool) {
 	if c.Release(); c.undrained || c.holdsInput() {
 		return false
 	}
+	c.input.drop()
 	deadline := deadlineAfter(limit)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -78,21 +83,24 @@ func (c *Conn) Park(limit time.Duration, job workers.Job) (parked bool) {
 
 // fill waits for bytes from the socket. The input must be empty.
 func (c *Conn) fill(deadline instant) error {
-	for {
-		last, err := c.awaitInput(deadline)
-		if err != nil {
-			return err
-		}
-		if got, err := c.receive(); got || err != nil {
-			return err
-		}
-		if last {
+	for last := false; len(c.input.data) == 0; {
+		var err error
+		switch {
+		case c.readErr != nil:
+			return c.readErr
+		case last:
 			return os.ErrDeadlineExceeded
 		}
+		if last, err = c.awaitInput(deadline); err != nil {
+			return err
+		}
+		c.receive()
 	}
+	return nil
 }
 
-// awaitInput returns once a read is worth trying, which may be the last try.
+// awaitInput returns once a read is worth trying, which may be the last try, or
+// the poller has made it.
 func (c *Conn) awaitInput(deadline instant) (last bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -103,6 +111,9 @@ func (c *Conn) awaitInput(deadline instant) (last bool, err error) {
 		c.awaitLocked(&c.reads, deadline)
 		last = c.reads.expired
 	}
+	if len(c.input.data) > 0 {
+		return last, nil
+	}
 	if err := c.takeStopLocked(); err != nil {
 		return true, err
 	}
@@ -110,22 +121,30 @@ func (c *Conn) awaitInput(deadline instant) (last bool, err error) {
 	return last, nil
 }
 
-// receive reads once, without waiting.
-func (c *Conn) receive() (got bool, err error) {
-	space := c.input.space()
-	n, errno := recv(c.fd, space)
-	switch c.undrained = true; {
-	case errno == syscall.EAGAIN:
-		c.undrained = false
-		c.input.drop()
-		return false, nil
-	case errno != 0:
-		return false, os.NewSyscallError("read", errno)
-	case n == 0:
-		return false, io.EOF
+// receive reads once without waiting, unless there is a result already.
+func (c *Conn) receive() {
+	if len(c.input.data) == 0 && c.readErr == nil {
+		c.input.drop() // It may be a small one.
+		read := transfer{conn: c, bytes: c.input.space()}
+		read.perform(receiving)
+		c.settle(&read)
 	}
-	c.input.data, c.undrained = space[:n], n == len(space) || c.peerEnded.Load()
-	return true, nil
+}
+
+func (c *Conn) settle(read *transfer) {
+	n := read.moved
+	if n > 0 {
+		c.input.data, c.undrained, c.bulky = read.bytes[:n], n == len(read.bytes) || c.peerEnded.Load(), n >= smallRead
+		return
+	}
+	c.input.drop()
+	switch c.undrained = false; read.errno {
+	case syscall.EAGAIN:
+	case 0:
+		c.readErr = io.EOF
+	default:
+		c.readErr = os.NewSyscallError("read", read.errno)
+	}
 }
 
 // Quiet reports, without waiting, whether the connection is still open and the
@@ -134,6 +153,6 @@ func (c *Conn) Quiet() bool {
 	if c.holdsInput() || c.peerEnded.Load() {
 		return false
 	}
-	got, err := c.receive()
-	return !got && err == nil
+	c.receive()
+	return !c.holdsInput()
 }

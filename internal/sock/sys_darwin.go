@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -54,3 +55,13 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 // ClosedBefore reports whether the peer provably had closed its socket before
 // any byte past the first sent reached it. Only Linux offers the proof.
 func (c *Conn) ClosedBefore(sent uint64) bool { return c.Sent() == sent }
+
+func nap(d time.Duration) { time.Sleep(d) }
+
+func tuneLocal(int) {}
+
+// ring is Linux's alone.
+type ring struct{}
+
+func newRing() *ring                                   { return nil }
+func (*ring) submit(direction, []transfer) (tried int) { return 0 }

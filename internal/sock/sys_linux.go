@@ -99,3 +99,17 @@ func (c *Conn) ClosedBefore(sent uint64) bool {
 	}
 	return false
 }
+
+// nap keeps the thread, since the runtime's sleep lasts a millisecond at least.
+// The kernel may be late by the thread's timer slack.
+func nap(d time.Duration) {
+	const slack = 50 * time.Microsecond
+	if d > slack {
+		span := unix.NsecToTimespec(int64(d - slack))
+		_, _, _ = syscall.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&span)), 0, 0)
+	}
+}
+
+// tuneLocal spares a connection within this host the bookkeeping and pacing of a
+// congestion control that is made for networks, such as BBR.
+func tuneLocal(fd int) { _ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") }

@@ -33,6 +33,8 @@ type wait struct {
 	deadline instant
 	pending  bool
 	expired  bool
+	// lent is set while the poller reads for the one who waits.
+	lent bool
 	// ready is set by the poller, which speaks only when something changes, and
 	// cleared by whoever then tries the socket.
 	ready bool
@@ -91,7 +93,7 @@ func (c *Conn) awaitLocked(w *wait, deadline instant) {
 }
 
 func (c *Conn) endLocked(w *wait) {
-	if !w.pending {
+	if !w.pending || w.lent {
 		return
 	}
 	w.pending = false

@@ -21,8 +21,9 @@ type writer struct {
 	// follows is the outbox's.
 	behind sync.WaitGroup
 	sent   uint64
-	// lateErr is why such a write failed.
-	lateErr error
+	// Such a write has the timeout that it was sent with, and leaves its error here.
+	lateTimeout time.Duration
+	lateErr     error
 	// watchesRoom is set once the poller has been asked about writing.
 	watchesRoom bool
 }
