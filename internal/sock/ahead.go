@@ -23,7 +23,7 @@ func (p *socketPoller) readAhead() {
 func (c *Conn) lendReader() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.reads.lent = c.reads.pending && !c.bulky
+	c.reads.lent = c.reads.pending && c.large == 0
 	return c.reads.lent
 }
 

@@ -14,8 +14,9 @@ type reader struct {
 	input window // as it came off the socket
 	// undrained is set if the socket may hold more, which the poller will not repeat.
 	undrained bool
-	// bulky is set while reads bring more than the poller would take for it.
-	bulky bool
+	// large has a bit for each of the last reads that would have filled a small
+	// buffer. The poller leaves such a connection to read for itself.
+	large uint8
 	// readErr is how the input ended.
 	readErr error
 }
@@ -134,7 +135,10 @@ func (c *Conn) receive() {
 func (c *Conn) settle(read *transfer) {
 	n := read.moved
 	if n > 0 {
-		c.input.data, c.undrained, c.bulky = read.bytes[:n], n == len(read.bytes) || c.peerEnded.Load(), n >= smallRead
+		c.input.data, c.undrained = read.bytes[:n], n == len(read.bytes) || c.peerEnded.Load()
+		if c.large <<= 1; n >= smallRead {
+			c.large |= 1
+		}
 		return
 	}
 	c.input.drop()
