@@ -66,7 +66,8 @@ func Govern() {
 	defer process.mu.Unlock()
 	if all := runtime.GOMAXPROCS(0); all > 1 && !process.governed.Swap(true) {
 		now := read()
-		process.governor = governor{inUse: all, all: all, glanced: now, calm: now}
+		process.governor = governor{inUse: 1, all: all, glanced: now, calm: now}
+		applyLocked()
 	}
 }
 
@@ -90,6 +91,10 @@ func adjust(strained bool) {
 	now := read()
 	process.readAt.Store(int64(now.at))
 	process.observe(now, strained)
+	applyLocked()
+}
+
+func applyLocked() {
 	process.narrowed.Store(process.inUse < process.all)
 	runtime.GOMAXPROCS(process.inUse)
 }

@@ -62,12 +62,14 @@ func TestTheRuntimeFollowsTheGovernor(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
 	Govern()
 	defer process.governed.Store(false)
-	// An hour has passed in which nothing was done.
-	epoch = epoch.Add(-time.Hour)
-	if Check(); runtime.GOMAXPROCS(0) != 1 {
-		t.Fatalf("%d cores at rest", runtime.GOMAXPROCS(0))
+	if runtime.GOMAXPROCS(0) != 1 {
+		t.Fatalf("%d cores at first", runtime.GOMAXPROCS(0))
 	}
 	if UseAll(); runtime.GOMAXPROCS(0) != 3 {
 		t.Fatalf("%d cores under strain", runtime.GOMAXPROCS(0))
+	}
+	epoch = epoch.Add(-time.Hour) // in which nothing was done
+	if Check(); runtime.GOMAXPROCS(0) != 1 {
+		t.Fatalf("%d cores at rest", runtime.GOMAXPROCS(0))
 	}
 }
