@@ -34,6 +34,9 @@ func records(size int) []byte {
 
 var smallAnswer, listingAnswer, largeAnswer = answer(Small), answer(Listing), answer(Large)
 
+// closingAnswer is what a server without keep-alive sends, such as gunicorn by default.
+var closingAnswer = bytes.Replace(smallAnswer, []byte("\r\n"), []byte("\r\nConnection: close\r\n"), 1)
+
 func answer(body []byte) []byte {
 	return fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nDate: Thu, 01 Jan 2026 00:00:00 GMT\r\n"+
 		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
@@ -67,12 +70,14 @@ func answerOne(conn net.Conn, r *bufio.Reader) bool {
 	if err != nil {
 		return false
 	}
-	reply := smallAnswer
+	reply, closing := smallAnswer, bytes.HasPrefix(line, []byte("GET /closing "))
 	switch {
 	case bytes.HasPrefix(line, []byte("GET /large ")):
 		reply = largeAnswer
 	case bytes.HasPrefix(line, []byte("GET /listing ")):
 		reply = listingAnswer
+	case closing:
+		reply = closingAnswer
 	}
 	h, err := readHead(r)
 	if err != nil {
@@ -86,7 +91,7 @@ func answerOne(conn net.Conn, r *bufio.Reader) bool {
 		return false
 	}
 	_, err = conn.Write(reply)
-	return err == nil && !h.close
+	return err == nil && !h.close && !closing
 }
 
 // GRPCMessage is Small as the one field of a message, in gRPC's framing.

@@ -15,15 +15,22 @@ import (
 	"time"
 )
 
+// Shape is how many calls are in flight, and how many start each second unless
+// that is zero.
+type Shape struct{ Connections, Streams, Rate int }
+
 // H2Load repeats the request over HTTP/2 with nghttp2's h2load, which costs a
 // fraction of any client in Go. Its files go in dir.
-func H2Load(ctx context.Context, dir string, t Target, r Request, connections, streams int, w Window) (Result, error) {
+func H2Load(ctx context.Context, dir string, t Target, r Request, s Shape, w Window) (Result, error) {
 	log, body := filepath.Join(dir, "h2load.log"), filepath.Join(dir, "h2load.body")
 	defer os.Remove(log)
 	args := []string{
-		fmt.Sprintf("--clients=%d", connections), fmt.Sprintf("--max-concurrent-streams=%d", streams),
+		fmt.Sprintf("--clients=%d", s.Connections), fmt.Sprintf("--max-concurrent-streams=%d", s.Streams),
 		fmt.Sprintf("--warm-up-time=%dms", w.Warmup.Milliseconds()), fmt.Sprintf("--duration=%dms", w.Duration.Milliseconds()),
 		"--header=:authority: localhost", "--log-file=" + log,
+	}
+	if s.Rate > 0 {
+		args = append(args, fmt.Sprintf("--rps=%f", float64(s.Rate)/float64(s.Connections)))
 	}
 	for _, line := range r.Header {
 		args = append(args, "--header="+line)
@@ -47,7 +54,7 @@ func H2Load(ctx context.Context, dir string, t Target, r Request, connections, s
 	if err := cmd.Wait(); err != nil {
 		return Result{}, fmt.Errorf("h2load: %w\n%s", err, report)
 	}
-	if err := checkH2Load(report, r.Want, connections*streams); err != nil {
+	if err := checkH2Load(report, r.Want, s.Connections*s.Streams); err != nil {
 		return Result{}, err
 	}
 	latencies, err := readH2LoadLog(log)

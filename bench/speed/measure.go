@@ -26,13 +26,17 @@ func flatOut(t *trial) (sample, error) {
 	return t.drive(t.dialer(), 0)
 }
 
-func overHTTP2(t *trial) (sample, error) {
-	if _, err := exec.LookPath("h2load"); err != nil {
-		return nil, skipped("needs h2load")
+// overHTTP2At goes flat out at a rate of zero.
+func overHTTP2At(rate int) func(*trial) (sample, error) {
+	return func(t *trial) (sample, error) {
+		if _, err := exec.LookPath("h2load"); err != nil {
+			return nil, skipped("needs h2load")
+		}
+		shape := load.Shape{Connections: defaultConnections / streamsEach, Streams: streamsEach, Rate: rate}
+		return t.during(func(w load.Window) (load.Result, error) {
+			return load.H2Load(t.ctx, t.proxy.Dir, t.target, t.request, shape, w)
+		})
 	}
-	return t.during(func(w load.Window) (load.Result, error) {
-		return load.H2Load(t.ctx, t.proxy.Dir, t.target, t.request, defaultConnections/streamsEach, streamsEach, w)
-	})
 }
 
 func atRate(rate float64) func(*trial) (sample, error) {

@@ -65,7 +65,7 @@ var headlineRows = []row{
 		setup: setup{TLS: true}, measure: flatOut,
 	}, {
 		name: "h2", title: "HTTP/2, 16 connections of 8 streams", goal: 1.5,
-		setup: setup{TLS: true}, measure: overHTTP2,
+		setup: setup{TLS: true}, measure: overHTTP2At(0),
 	}, {
 		name: "post", title: "16 KB POSTs over TLS", goal: 1.25,
 		setup: setup{TLS: true, LongHeads: true}, measure: flatOut,
@@ -98,6 +98,9 @@ var latencyRows = []row{
 		name: "light", title: "1,000 requests/s over TLS, two cores",
 		setup: setup{TLS: true, TwoCores: true, Connections: 32}, measure: atRate(1000),
 	}, {
+		name: "light-h2", title: "The same over HTTP/2",
+		setup: setup{TLS: true, TwoCores: true}, measure: overHTTP2At(1000),
+	}, {
 		name: "rest", title: "At rest, two cores",
 		setup: setup{TLS: true, TwoCores: true}, measure: atRest, judgedBy: []metric{cpuAtRest, memory}, once: true,
 	},
@@ -112,6 +115,10 @@ var trafficRows = []row{
 		setup: setup{NoLog: true, Connections: 32}, measure: flatOut,
 		request: load.Request{Path: smallPath, Close: true, Want: len(load.Small)},
 	}, {
+		name: "reconnect", title: "Nodes that close each connection",
+		setup: setup{Connections: 32}, measure: flatOut,
+		request: load.Request{Path: "/closing", Want: len(load.Small)},
+	}, {
 		name: "unix", title: "Nodes on Unix sockets",
 		setup: setup{Unix: true}, measure: flatOut,
 	}, {
@@ -119,7 +126,7 @@ var trafficRows = []row{
 		setup: setup{NoLog: true, WebSocket: true}, measure: flatOut,
 	}, {
 		name: "grpc", title: "Unary gRPC over TLS",
-		setup: setup{TLS: true, GRPC: true}, measure: overHTTP2,
+		setup: setup{TLS: true, GRPC: true}, measure: overHTTP2At(0),
 		request: load.Request{
 			Path: "/users.Users/Get", Header: []string{"content-type: application/grpc", "te: trailers"},
 			Body: load.GRPCMessage, Want: len(load.GRPCMessage),
