@@ -29,6 +29,8 @@ type tunnel struct {
 	// A move may get no further for timeout, and advanced says that it has.
 	timeout  time.Duration
 	advanced atomic.Bool
+	// asked is when the client last spoke, unless the node has since.
+	asked atomic.Int64
 	// open counts the directions that have not ended. The last one cleans up.
 	open atomic.Int32
 	// frames and told belong to the direction from the node to the client.
@@ -126,10 +128,15 @@ func (d *direction) pass() error {
 		return err
 	}
 	d.from.Discard(len(input))
-	if d.from == d.tunnel.node {
-		return d.tunnel.passToClient(input)
+	t := d.tunnel
+	if d.from != t.node {
+		t.asked.Store(int64(time.Since(t.client.server.born)))
+		return d.to.Send(input)
 	}
-	return d.to.Send(input)
+	if asked := time.Duration(t.asked.Swap(0)); asked != 0 {
+		sock.NoteAnswer(time.Since(t.client.server.born) - asked)
+	}
+	return t.passToClient(input)
 }
 
 // passToClient ends a WebSocket that is to move with a Close frame between two
