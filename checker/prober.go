@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/hlb/hlb/internal/sock"
 )
 
 // MaxAnswer is the most that is read of an answer's head, and of its body.
@@ -77,12 +79,11 @@ func (p *Prober) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 }
 
 func (p *Prober) checkTCP(ctx context.Context) error {
-	conn, err := p.dial(ctx, "", "")
-	if err != nil {
-		return err
+	conn, err := sock.Dial(ctx, p.target.Network, p.target.Address, p.probe.Timeout)
+	if err == nil {
+		conn.Close()
 	}
-	_ = conn.Close()
-	return nil
+	return err
 }
 
 // answer is as much of a response as a probe reads.

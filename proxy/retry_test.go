@@ -213,7 +213,7 @@ func TestOnlyACloseBeforeTheRequestProvesItUnsent(t *testing.T) {
 	}
 	for _, closedFirst := range []bool{true, false} {
 		l := listen(t)
-		conn, err := sock.Dial("tcp", l.Addr().String(), patienceOfTests)
+		conn, err := sock.Dial(t.Context(), "tcp", l.Addr().String(), patienceOfTests)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -164,7 +164,7 @@ func (p *transport) dial(u *upstream) (*http1Trip, error) {
 // open connects to the node, and offers it the protocols if that is by TLS.
 func (p *transport) open(u *upstream, protocols ...string) (*sock.Conn, error) {
 	network, address := p.node.Endpoint()
-	conn, err := sock.Dial(network, address, u.ConnectTimeout)
+	conn, err := sock.Dial(context.Background(), network, address, u.ConnectTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errRefused, err)
 	}

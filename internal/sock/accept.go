@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,45 +73,16 @@ func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
 // tune sets the options of a client's socket, or of the listener that hands
 // them down. None of them fails on a TCP socket.
 func tune(fd int) {
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	// Find a dead peer within about two minutes.
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, keepAliveIdle, 60)
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	keepAlive(fd)
 	// Do not queue megabytes for a client that is not reading.
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
 }
 
-// Dial connects to a "tcp" or "unix" address.
-func Dial(network, address string, timeout time.Duration) (*Conn, error) {
-	conn, err := net.DialTimeout(network, address, timeout)
-	if err != nil {
-		return nil, err
-	}
-	return Wrap(conn)
-}
-
-// Wrap takes a socket over from the runtime's poller, and closes conn.
-func Wrap(conn net.Conn) (*Conn, error) {
-	defer conn.Close()
-	socket, ok := conn.(syscall.Conn)
-	if !ok {
-		return nil, fmt.Errorf("%T is not a socket", conn)
-	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	var own int
-	if closed := raw.Control(func(fd uintptr) { own, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil {
-		return nil, closed
-	}
-	if err != nil {
-		return nil, os.NewSyscallError("fcntl", err)
-	}
-	if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && peer.IP.IsLoopback() {
-		tuneLocal(own)
-	}
-	return newConn(own)
+// keepAlive has a dead peer found within about two minutes.
+func keepAlive(fd int) {
+	setOption(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	setOption(fd, unix.IPPROTO_TCP, keepAliveIdle, 60)
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
 }

@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"context"
 	"net/netip"
 	"os"
 	"syscall"
@@ -58,7 +59,12 @@ func (c *Conn) ClosedBefore(sent uint64) bool { return c.Sent() == sent }
 
 func nap(d time.Duration) { time.Sleep(d) }
 
-func tuneLocal(int) {}
+func setOption(fd, level, name, value int) { _ = unix.SetsockoptInt(fd, level, name, value) }
+
+// Dial connects to a "tcp" or "unix" address.
+func Dial(ctx context.Context, network, address string, timeout time.Duration) (*Conn, error) {
+	return dialWithNet(ctx, network, address, timeout)
+}
 
 // ring is Linux's alone.
 type ring struct{}

@@ -42,6 +42,11 @@ func shutdown(fd, how int) syscall.Errno {
 
 func closeSocket(fd int) { _, _, _ = syscall.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
 
+func setOption(fd, level, name int, value int32) {
+	_, _, _ = syscall.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name),
+		uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+}
+
 const keepAliveIdle = unix.TCP_KEEPIDLE
 
 func accept(listener int) (_ int, peer netip.Addr, errno syscall.Errno) {
@@ -109,7 +114,3 @@ func nap(d time.Duration) {
 		_, _, _ = syscall.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&span)), 0, 0)
 	}
 }
-
-// tuneLocal spares a connection within this host the bookkeeping and pacing of a
-// congestion control that is made for networks, such as BBR.
-func tuneLocal(fd int) { _ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") }
