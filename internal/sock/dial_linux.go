@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Dial connects to a "tcp" or "unix" address. Some servers keep no connection
-// alive, so for a path or an IP address this is as lean as a request.
+// Dial connects to a "tcp" or "unix" server that waits to be spoken to. Some keep
+// no connection alive, so for a path or an IP address this is as lean as a request.
 func Dial(ctx context.Context, network, address string, timeout time.Duration) (*Conn, error) {
 	to, literal := parseTarget(network, address)
 	if !literal {
@@ -70,6 +70,7 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 	if err != nil {
 		return nil, err
 	}
+	c.lacksKeepAlive = t.family != unix.AF_UNIX
 	if errno == unix.EALREADY {
 		errno, err = t.awaitConnection(ctx, c, deadlineAfter(timeout))
 	}
@@ -91,12 +92,12 @@ func (t target) tune(fd int) {
 		return
 	}
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	if !t.ip.Addr().IsLoopback() {
-		keepAlive(fd)
-		return
+	// This side speaks first, so the handshake's last packet can carry its words.
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
+	if t.ip.Addr().IsLoopback() {
+		// Nothing is congested within a host, so BBR's model and pacing would be wasted.
+		setOption(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, int32(binary.NativeEndian.Uint32([]byte("reno"))))
 	}
-	// Nothing is congested within a host, so BBR's model and pacing would be wasted.
-	setOption(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, int32(binary.NativeEndian.Uint32([]byte("reno"))))
 }
 
 // connect starts the connection, or tells how that has gone.

@@ -2,9 +2,12 @@ package sock
 
 import (
 	"fmt"
+	"net"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hlb/hlb/internal/workers"
 )
 
 func TestASocketThatReachesItselfIsNoticed(t *testing.T) {
@@ -19,4 +22,21 @@ func TestASocketThatReachesItselfIsNoticed(t *testing.T) {
 	if errno := to.connect(fd); errno != 0 || !to.reachedItself(fd) {
 		t.Errorf("errno %d, and it went unnoticed", errno)
 	}
+}
+
+func TestALongWaitForANodeHasKeepAlive(t *testing.T) {
+	t.Parallel()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer l.Close()
+	c, err := Dial(t.Context(), "tcp", l.Addr().String(), generous)
+	check(t, err)
+	defer c.Close()
+	resumed := make(chan struct{})
+	c.Park(Forever, workers.Func(func() { close(resumed) }))
+	if on, err := unix.GetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE); on == 0 {
+		t.Errorf("it is off: %v", err)
+	}
+	c.Cut()
+	await(t, "the connection to resume", resumed)
 }

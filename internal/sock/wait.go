@@ -18,6 +18,8 @@ type waits struct {
 	parked  workers.Job
 	stopped stopping
 	closed  bool
+	// lacksKeepAlive puts off four system calls until a wait is long enough to need them.
+	lacksKeepAlive bool
 
 	peerReset bool
 	watcher   func(reset bool)
@@ -71,6 +73,10 @@ func deadlineAfter(patience time.Duration) instant {
 func (c *Conn) beginLocked(w *wait, deadline instant) {
 	w.deadline, w.pending, w.expired = deadline, true, false
 	c.armLocked(deadline)
+	if c.lacksKeepAlive && deadline > deadlineAfter(10*time.Second) {
+		c.lacksKeepAlive = false
+		keepAlive(c.fd)
+	}
 }
 
 func (c *Conn) armLocked(deadline instant) {

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,5 +36,25 @@ func TestWorkersAreReusedAndThenEnd(t *testing.T) {
 		if n := idle(); n != 0 {
 			t.Fatalf("%d idle at rest", n)
 		}
+	})
+}
+
+func TestAJobThatBlocksDelaysNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var done atomic.Int32
+		release := make(chan struct{})
+		for i := range 300 {
+			Go(Func(func() {
+				if i%3 == 0 {
+					<-release
+				}
+				done.Add(1)
+			}))
+		}
+		if synctest.Wait(); done.Load() != 200 {
+			t.Errorf("%d of 200 jobs have run", done.Load())
+		}
+		close(release)
+		time.Sleep(3 * trimInterval)
 	})
 }
