@@ -63,7 +63,7 @@ func newPoller() *socketPoller {
 func (p *socketPoller) add(c *Conn) error {
 	p.started.Do(func() {
 		p.ring = newRing()
-		go p.queue.whenever(p.runRound)
+		go p.queue.whenever(p.serve)
 	})
 	p.set(c.fd, c)
 	err := p.queue.add(c.fd)
@@ -85,6 +85,17 @@ func (p *socketPoller) set(fd int, c *Conn) {
 		p.conns = append(p.conns, make([]*Conn, missing)...)
 	}
 	p.conns[fd] = c
+}
+
+// serve deals with all the events that are queued by now. Later ones bring
+// another call, after the runtime has seen to the listeners and its other sockets.
+func (p *socketPoller) serve() {
+	p.mu.Lock()
+	left := len(p.conns)
+	p.mu.Unlock()
+	for p.runRound() && left > 0 {
+		left -= maxEvents
+	}
 }
 
 // runRound wakes the connections that have news, and sends what they write. It

@@ -31,7 +31,7 @@ func (q *eventQueue) filter(fd, kind int) error {
 }
 
 // whenever calls serve each time that there are events, and never returns.
-func (q *eventQueue) whenever(serve func() (more bool)) {
+func (q *eventQueue) whenever(serve func()) {
 	for {
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(q.fd), Events: unix.POLLIN}}, -1)
 		serve()

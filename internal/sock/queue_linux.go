@@ -39,12 +39,10 @@ func (q *eventQueue) control(op, fd int, events uint32) error {
 
 // whenever calls serve each time that events come, and never returns. It waits
 // in the runtime's poller, so it holds no thread and starves no other socket.
-func (q *eventQueue) whenever(serve func() (more bool)) {
+func (q *eventQueue) whenever(serve func()) {
 	raw, _ := os.NewFile(uintptr(q.fd), "poller").SyscallConn() // fails only for nil
 	panic(raw.Read(func(uintptr) bool {
-		for more := true; more; {
-			more = serve()
-		}
+		serve()
 		return false
 	}))
 }

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hlb/hlb/internal/cores"
 	"github.com/hlb/hlb/internal/workers"
 )
 
@@ -70,7 +71,6 @@ func (c *Conn) Park(limit time.Duration, job workers.Job) (parked bool) {
 	if c.Release(); c.undrained || c.holdsInput() {
 		return false
 	}
-	c.input.drop()
 	deadline := deadlineAfter(limit)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -128,7 +128,9 @@ func (c *Conn) receive() {
 		c.input.drop() // It may be a small one.
 		read := transfer{conn: c, bytes: c.input.space()}
 		read.perform(receiving)
-		c.settle(&read)
+		if c.settle(&read); c.undrained {
+			cores.Check() // A reader that never has to wait keeps the poller from its core.
+		}
 	}
 }
 
