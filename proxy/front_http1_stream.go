@@ -86,7 +86,7 @@ func (s *http1Stream) end() sequel {
 		if then == keepOpen && !s.ended {
 			then = closeNow
 		}
-		if s.ended && (s.bodyPending.Load() || then == closeNow && s.c.conn.Buffered() > 0) {
+		if s.ended && (s.bodyPending.Load() || then == closeNow && s.mayBeReset()) {
 			then = closeLingering
 		}
 	}
@@ -94,6 +94,16 @@ func (s *http1Stream) end() sequel {
 	s.http1Progress = http1Progress{}
 	http1Streams.Put(s)
 	return then
+}
+
+// mayBeReset reports whether closing at once could cost the client its answer:
+// more input has come, may follow a body, or has time to come while it is sent.
+func (s *http1Stream) mayBeReset() bool {
+	if s.head.Request.Length != 0 || s.c.conn.Sent() > 2*smallAnswer {
+		return true
+	}
+	input, _ := s.c.conn.Peek(sock.NoWait)
+	return len(input) > 0
 }
 
 func (s *http1Stream) SetTimeout(d time.Duration) {

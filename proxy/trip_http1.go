@@ -54,10 +54,14 @@ func (t *http1Trip) send(r *message.Request, body []byte, whole bool, timeout ti
 	}
 	conn.SetWriteTimeout(timeout)
 	conn.SetOutput(http1.AppendRequest(conn.Output(), r, hop))
-	if err := conn.Send(body); err != nil {
+	switch err := conn.Send(body); {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return faultNodeTimeout
+	case err != nil:
 		return t.broke(err)
+	default:
+		return nil
 	}
-	return nil
 }
 
 func (t *http1Trip) upload(piece []byte) error {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -129,14 +130,23 @@ func (d *direction) pass() error {
 	}
 	d.from.Discard(len(input))
 	t := d.tunnel
-	if d.from != t.node {
-		t.asked.Store(int64(time.Since(t.client.server.born)))
-		return d.to.Send(input)
+	if len(input) > 0 {
+		t.timeReply(d.from == t.node)
 	}
-	if asked := time.Duration(t.asked.Swap(0)); asked != 0 {
-		sock.NoteAnswer(time.Since(t.client.server.born) - asked)
+	if d.from == t.node {
+		return t.passToClient(input)
 	}
-	return t.passToClient(input)
+	return d.to.Send(input)
+}
+
+// timeReply takes what the node says after the client for an answer.
+func (t *tunnel) timeReply(fromNode bool) {
+	now := time.Since(t.client.server.born)
+	if !fromNode {
+		t.asked.Store(int64(now))
+	} else if asked := time.Duration(t.asked.Swap(0)); asked != 0 {
+		sock.NoteAnswer(now - asked)
+	}
 }
 
 // passToClient ends a WebSocket that is to move with a Close frame between two
@@ -160,7 +170,7 @@ func (t *tunnel) passToClient(input []byte) error {
 	if !t.frames.Closed() {
 		conn.SetOutput(append(conn.Output(), websocket.CloseRestart...))
 	}
-	err := conn.Flush()
+	err := cmp.Or(conn.Flush(), conn.CatchUp())
 	time.AfterFunc(farewell, t.cut)
 	return err
 }
