@@ -16,7 +16,7 @@ const maxText = 200
 // OwnFault reports whether err comes from this process's or this machine's
 // shortage of descriptors, ports or memory, and so says nothing of the peer.
 func OwnFault(err error) bool {
-	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.ENOBUFS, syscall.ENOMEM} {
+	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.ENOBUFS, syscall.ENOMEM, syscall.ENOSPC} {
 		if errors.Is(err, errno) {
 			return true
 		}

@@ -138,7 +138,8 @@ func (c *Conn) read(err error) {
 		err = cmp.Or(c.readFrames(), errInternal)
 		c.startUnstarted()
 		if errors.Is(err, errSilent) {
-			if c.input.letGo(); c.transport.Park(sock.Forever, (*reader)(c)) {
+			c.input.letGo()
+			if c.transport.Park(sock.Forever, (*reader)(c)) {
 				return
 			}
 			err = nil

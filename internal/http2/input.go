@@ -107,14 +107,14 @@ var harmlessBlock = []byte{indexedField | indexStatus}
 // letGo drops the buffers that an idle connection would otherwise keep alive.
 // The decoder points into the one that held its last block.
 func (in *input) letGo() {
-	if in.spare != nil {
-		spareSections.Put(in.spare)
-	}
-	in.joined, in.spare = nil, nil
 	in.source.Reset(nil)
 	in.decoder.SetEmitEnabled(false)
 	_, _ = in.decoder.Write(harmlessBlock)
 	_ = in.decoder.Close()
+	if in.spare != nil {
+		spareSections.Put(in.spare)
+	}
+	in.joined, in.spare = nil, nil
 }
 
 // take consumes the next n bytes, which are valid until the following call.

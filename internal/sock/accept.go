@@ -74,15 +74,15 @@ func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
 // them down. None of them fails on a TCP socket.
 func tune(fd int) {
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	keepAlive(fd)
+	keepAlive(fd, 60)
 	// Do not queue megabytes for a client that is not reading.
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 2*largeRead)
 }
 
-// keepAlive has a dead peer found within about two minutes.
-func keepAlive(fd int) {
+// keepAlive has a dead peer found a minute after so many seconds of silence.
+func keepAlive(fd int, seconds int32) {
 	setOption(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
-	setOption(fd, unix.IPPROTO_TCP, keepAliveIdle, 60)
+	setOption(fd, unix.IPPROTO_TCP, keepAliveIdle, seconds)
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15)
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, 4)
 }

@@ -5,9 +5,10 @@ package sock
 func (p *socketPoller) readAhead() {
 	reads := p.reads[:0]
 	for i := range p.round {
-		if r := &p.round[i]; r.what == readable && r.conn.lendReader() {
+		if r := &p.round[i]; r.what&^writable == readable && r.conn.lendReader() {
 			r.conn.input.borrowed = takeSmallBuffer()
-			reads, r.what = append(reads, transfer{conn: r.conn, bytes: r.conn.input.space()}), 0
+			reads = append(reads, transfer{conn: r.conn, bytes: r.conn.input.space()})
+			r.what &^= readable
 		}
 	}
 	p.ring.perform(receiving, reads)

@@ -64,7 +64,8 @@ func (c *Conn) Interrupt() { c.stop(interrupted) }
 // StopReading is Cut for reads alone.
 func (c *Conn) StopReading() { c.stop(cutOff) }
 
-// Cut makes all reads and writes fail from now on. It does not block.
+// Cut makes all reads and writes fail from now on, though one that has returned
+// still gets its first try. It does not block.
 func (c *Conn) Cut() {
 	c.spent.Store(true)
 	c.stop(cutOff)
@@ -89,7 +90,7 @@ func (c *Conn) CloseWrite() error {
 	if err != nil {
 		return err
 	}
-	if errno := shutdown(c.fd, unix.SHUT_WR); errno != 0 {
+	if errno := shutdownWrite(c.fd); errno != 0 {
 		return os.NewSyscallError("shutdown", errno)
 	}
 	return nil

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Dial connects to a "tcp" or "unix" server that waits to be spoken to. Some keep
-// no connection alive, so for a path or an IP address this is as lean as a request.
+// Dial connects to a "tcp" or "unix" address. Some servers keep no connection
+// alive, so for a path or an IP address this is as lean as a request.
 func Dial(ctx context.Context, network, address string, timeout time.Duration) (*Conn, error) {
 	to, literal := parseTarget(network, address)
 	if !literal {
@@ -92,8 +92,6 @@ func (t target) tune(fd int) {
 		return
 	}
 	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	// This side speaks first, so the handshake's last packet can carry its words.
-	setOption(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0)
 	if t.ip.Addr().IsLoopback() {
 		// Nothing is congested within a host, so BBR's model and pacing would be wasted.
 		setOption(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, int32(binary.NativeEndian.Uint32([]byte("reno"))))

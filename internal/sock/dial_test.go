@@ -36,7 +36,6 @@ func TestEveryKindOfAddressIsReachedOrRefused(t *testing.T) {
 			conn, err := Dial(t.Context(), c.network, address, generous)
 			check(t, err)
 			defer conn.Close()
-			check(t, conn.Send([]byte("?")))
 			peer, err := l.Accept()
 			check(t, err)
 			defer peer.Close()
@@ -64,11 +63,10 @@ func TestADialToAFullBacklogWaits(t *testing.T) {
 		c, err := Dial(ctx, "tcp", l.Addr().String(), timeout)
 		if err == nil {
 			t.Cleanup(c.Close)
-			err = c.Send([]byte("x"))
 		}
 		return err
 	}
-	for i := 0; i < 1000 && err == nil; i++ {
+	for i := 0; i < 10 && err == nil; i++ {
 		err = dial(t.Context(), 50*time.Millisecond)
 	}
 	if netErr, ok := errors.AsType[net.Error](err); !ok || !netErr.Timeout() {

@@ -3,8 +3,6 @@ package sock
 import (
 	"bytes"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // Limits on what the outbox takes: of one write, and of all together.
@@ -37,9 +35,10 @@ func (o *outbox) open() {
 	o.accepting = true
 }
 
-// take reports whether it will see to a write, of which it then has a copy.
+// take reports whether it will see to a write, of which it then has a copy. It
+// then also releases c.behind.
 func (o *outbox) take(c *Conn, first, second []byte) bool {
-	if len(first)+len(second) > maxLetter {
+	if size := len(first) + len(second); size == 0 || size > maxLetter {
 		return false
 	}
 	o.mu.Lock()
@@ -51,7 +50,6 @@ func (o *outbox) take(c *Conn, first, second []byte) bool {
 	p.text = append(append(p.text, first...), second...)
 	p.letters = append(p.letters, transfer{conn: c, bytes: p.text[start:]})
 	c.lateTimeout = c.timeout
-	c.behind.Add(1)
 	return true
 }
 
@@ -64,8 +62,9 @@ func (o *outbox) flush(r *ring, mayStayOpen bool) (open bool) {
 	o.mu.Unlock()
 	r.perform(sending, p.letters)
 	for _, l := range p.letters {
-		if l.conn.sent += uint64(l.moved); l.moved == len(l.bytes) {
-			l.conn.behind.Done()
+		l.conn.sent += uint64(l.moved)
+		if l.moved == len(l.bytes) {
+			l.conn.behind.Unlock()
 		} else {
 			go l.conn.finishLate(bytes.Clone(l.bytes[l.moved:]))
 		}
@@ -77,8 +76,6 @@ func (o *outbox) flush(r *ring, mayStayOpen bool) (open bool) {
 
 // finishLate sends what a letter left, which is rare, or finds out why it cannot.
 func (c *Conn) finishLate(rest []byte) {
-	defer c.behind.Done()
-	if c.lateErr = c.transmit(rest, nil, 0, c.lateTimeout); c.lateErr != nil {
-		_ = shutdown(c.fd, unix.SHUT_RD) // The reader may be waiting for a reply.
-	}
+	defer c.behind.Unlock()
+	c.lateErr = c.transmit(rest, nil, 0, c.lateTimeout)
 }

@@ -19,7 +19,9 @@ import (
 func mail(t *testing.T, c *Conn, text []byte) {
 	t.Helper()
 	var o outbox
-	if o.open(); !o.take(c, text[:1], text[1:]) {
+	o.open()
+	c.behind.Lock()
+	if !o.take(c, text[:1], text[1:]) {
 		t.Fatal("the outbox refused a letter")
 	}
 	o.flush(nil, false)
@@ -62,16 +64,32 @@ func TestALetterThatFindsNoRoomKeepsItsPlace(t *testing.T) {
 	}
 }
 
-func TestALetterThatTimesOutEndsTheInputAndFailsTheNextWrite(t *testing.T) {
+// An end of the input would make an answer that lasts until then look complete.
+func TestALetterThatTimesOutFailsTheNextWriteAndLeavesTheInput(t *testing.T) {
 	t.Parallel()
-	c, _ := pair(t)
+	c, peer := pair(t)
 	stuff(t, c)
 	mail(t, c, noise(maxLetter))
-	if _, err := c.Peek(generous); !errors.Is(err, io.EOF) {
-		t.Errorf("reading: %v", err)
-	}
 	if err := c.Send([]byte("x")); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("writing: %v", err)
+	}
+	if !c.Quiet() {
+		t.Error("the input has ended")
+	}
+	say(peer, "x")
+	if input, err := c.Peek(generous); string(input) != "x" {
+		t.Errorf("reading: %q, %v", input, err)
+	}
+}
+
+// TLS makes such a write when its last record has overflowed the gathering.
+func TestAnEmptyWriteIsNoLetter(t *testing.T) {
+	t.Parallel()
+	c, _ := pair(t)
+	var o outbox
+	o.open()
+	if o.take(c, nil, nil) {
+		t.Error("the outbox took it")
 	}
 }
 

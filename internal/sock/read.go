@@ -68,7 +68,8 @@ func (c *Conn) holdsInput() bool {
 // makes no system call. The caller must then stop reading, unless Park reports
 // false: then a Peek might return already, and job will not be run.
 func (c *Conn) Park(limit time.Duration, job workers.Job) (parked bool) {
-	if c.Release(); c.undrained || c.holdsInput() {
+	c.Release()
+	if c.undrained || c.holdsInput() {
 		return false
 	}
 	deadline := deadlineAfter(limit)
@@ -106,7 +107,8 @@ func (c *Conn) awaitInput(deadline instant) (last bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.undrained && !c.reads.ready && c.stopped == notStopped {
-		if c.input.drop(); deadline < 0 {
+		c.input.drop()
+		if deadline == atOnce {
 			return true, os.ErrDeadlineExceeded
 		}
 		c.awaitLocked(&c.reads, deadline)
@@ -128,8 +130,9 @@ func (c *Conn) receive() {
 		c.input.drop() // It may be a small one.
 		read := transfer{conn: c, bytes: c.input.space()}
 		read.perform(receiving)
-		if c.settle(&read); c.undrained {
-			cores.Check() // A reader that never has to wait keeps the poller from its core.
+		c.settle(&read)
+		if read.moved == len(read.bytes) {
+			cores.UseAll() // A reader that never has to wait keeps the poller from its core.
 		}
 	}
 }
@@ -138,13 +141,15 @@ func (c *Conn) settle(read *transfer) {
 	n := read.moved
 	if n > 0 {
 		c.input.data, c.undrained = read.bytes[:n], n == len(read.bytes) || c.peerEnded.Load()
-		if c.large <<= 1; n >= smallRead {
+		c.large <<= 1
+		if n >= smallRead {
 			c.large |= 1
 		}
 		return
 	}
 	c.input.drop()
-	switch c.undrained = false; read.errno {
+	c.undrained = false
+	switch read.errno {
 	case syscall.EAGAIN:
 	case 0:
 		c.readErr = io.EOF

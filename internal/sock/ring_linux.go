@@ -22,7 +22,7 @@ const ringSize = 64
 
 // From linux/io_uring.h.
 const (
-	ringSubmitAll      = 1 << 7 // Linux 5.18
+	ringSubmitAll      = 1 << 7
 	ringRequestsOffset = 0x10000000
 	ringGetEvents      = 1
 )
@@ -40,12 +40,13 @@ type ringParams struct {
 }
 
 type ringRequest struct {
-	op            uint8
-	fd            int32
-	_, address    uint64
-	length, flags uint32
-	tag           uint64
-	_             [3]uint64
+	op, options     uint8
+	priority        uint16
+	fd              int32
+	offset, address uint64
+	length, flags   uint32
+	tag             uint64
+	unused          [3]uint64
 }
 
 type ringResult struct {
@@ -53,7 +54,8 @@ type ringResult struct {
 	moved, _ int32 // or minus an errno
 }
 
-// newRing returns nil where io_uring is missing or, as in most containers, forbidden.
+// newRing returns nil where io_uring is older than Linux 5.18 or, as in most
+// containers, forbidden.
 func newRing() *ring {
 	params := ringParams{flags: ringSubmitAll}
 	fd, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, ringSize, uintptr(unsafe.Pointer(&params)), 0)

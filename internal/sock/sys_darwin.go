@@ -17,7 +17,7 @@ func recv(fd int, p []byte) (int, syscall.Errno) {
 
 const sendMore = 0
 
-func shutdown(fd, how int) syscall.Errno { return errnoOf(unix.Shutdown(fd, how)) }
+func shutdownWrite(fd int) syscall.Errno { return errnoOf(unix.Shutdown(fd, unix.SHUT_WR)) }
 
 func closeSocket(fd int) { _ = unix.Close(fd) }
 
@@ -59,7 +59,7 @@ func (c *Conn) ClosedBefore(sent uint64) bool { return c.Sent() == sent }
 
 func nap(d time.Duration) { time.Sleep(d) }
 
-func setOption(fd, level, name, value int) { _ = unix.SetsockoptInt(fd, level, name, value) }
+func setOption(fd, level, name int, value int32) { _ = unix.SetsockoptInt(fd, level, name, int(value)) }
 
 // Dial connects to a "tcp" or "unix" address.
 func Dial(ctx context.Context, network, address string, timeout time.Duration) (*Conn, error) {

@@ -35,8 +35,8 @@ func send(fd int, first, second []byte, flags int) (int, syscall.Errno) {
 	return int(n), errno
 }
 
-func shutdown(fd, how int) syscall.Errno {
-	_, _, errno := syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), uintptr(how), 0)
+func shutdownWrite(fd int) syscall.Errno {
+	_, _, errno := syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0)
 	return errno
 }
 
@@ -71,7 +71,9 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 		return c.copyFile(file, offset, length)
 	}
 	defer c.output.drop()
-	err := c.readyToSend()
+	c.behind.Lock()
+	defer c.behind.Unlock()
+	err := c.writeFault()
 	if err == nil {
 		err = c.transmit(c.output.data, nil, sendMore, c.timeout)
 	}

@@ -18,7 +18,8 @@ type waits struct {
 	parked  workers.Job
 	stopped stopping
 	closed  bool
-	// lacksKeepAlive puts off four system calls until a wait is long enough to need them.
+	// lacksKeepAlive puts off four system calls until the connection has outlived
+	// a deadline, or begins a long wait.
 	lacksKeepAlive bool
 
 	peerReset bool
@@ -53,7 +54,8 @@ const (
 // instant is the time since epoch, which takes a single reading of the clock.
 type instant time.Duration
 
-const never instant = math.MaxInt64
+// The deadlines of Forever and NoWait.
+const never, atOnce instant = math.MaxInt64, -1
 
 var epoch = time.Now()
 
@@ -64,7 +66,7 @@ func deadlineAfter(patience time.Duration) instant {
 	case Forever:
 		return never
 	case NoWait:
-		return instant(NoWait)
+		return atOnce
 	default:
 		return now() + instant(patience)
 	}
@@ -73,9 +75,18 @@ func deadlineAfter(patience time.Duration) instant {
 func (c *Conn) beginLocked(w *wait, deadline instant) {
 	w.deadline, w.pending, w.expired = deadline, true, false
 	c.armLocked(deadline)
-	if c.lacksKeepAlive && deadline > deadlineAfter(10*time.Second) {
+	if c.lacksKeepAlive && deadline > deadlineAfter(nodeSilence*time.Second) {
+		c.keepAliveLocked()
+	}
+}
+
+// nodeSilence is in seconds.
+const nodeSilence = 15
+
+func (c *Conn) keepAliveLocked() {
+	if c.lacksKeepAlive && !c.closed {
 		c.lacksKeepAlive = false
-		keepAlive(c.fd)
+		keepAlive(c.fd, nodeSilence)
 	}
 }
 
@@ -93,7 +104,8 @@ func (c *Conn) armLocked(deadline instant) {
 
 // awaitLocked lets go of the lock until the wait has ended, for any reason.
 func (c *Conn) awaitLocked(w *wait, deadline instant) {
-	for c.beginLocked(w, deadline); w.pending; {
+	c.beginLocked(w, deadline)
+	for w.pending {
 		c.changed.Wait()
 	}
 }
@@ -117,6 +129,7 @@ func (c *Conn) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.due = 0
+	c.keepAliveLocked()
 	for _, w := range [...]*wait{&c.reads, &c.writes} {
 		switch {
 		case !w.pending:
@@ -187,7 +200,8 @@ func (c *Conn) notify(what readiness) {
 func (c *Conn) WatchHangup(f func(reset bool)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.watcher = f; c.peerEnded.Load() {
+	c.watcher = f
+	if c.peerEnded.Load() {
 		c.tellLocked()
 	}
 }

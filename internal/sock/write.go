@@ -17,11 +17,11 @@ const copyLimit = maxRecord
 type writer struct {
 	output  window
 	timeout time.Duration
-	// behind counts the write that the outbox has taken. While there is one, what
-	// follows is the outbox's.
-	behind sync.WaitGroup
+	// behind is held during a write, and guards what follows. If the outbox takes
+	// the write, it takes the lock with it.
+	behind sync.Mutex
 	sent   uint64
-	// Such a write has the timeout that it was sent with, and leaves its error here.
+	// A write in the outbox has the timeout that it was sent with, and leaves its error here.
 	lateTimeout time.Duration
 	lateErr     error
 	// watchesRoom is set once the poller has been asked about writing.
@@ -53,7 +53,7 @@ func (c *Conn) Flush() error { return c.Send(nil) }
 
 // Send sends the output and then p, in one system call if the peer keeps up.
 // Under load a small write may be made just after Send has returned. If that one
-// fails, the input ends, and the next write reports why.
+// fails, the next write reports why.
 func (c *Conn) Send(p []byte) (err error) {
 	switch {
 	case len(c.output.data)+len(p) == 0:
@@ -68,34 +68,39 @@ func (c *Conn) Send(p []byte) (err error) {
 
 // Sent returns how many bytes the kernel has taken so far.
 func (c *Conn) Sent() uint64 {
-	_ = c.CatchUp()
+	c.behind.Lock()
+	defer c.behind.Unlock()
 	return c.sent
 }
 
 // CatchUp waits until the kernel has all that was sent, or that has failed.
 func (c *Conn) CatchUp() error {
-	c.behind.Wait()
+	c.behind.Lock()
+	defer c.behind.Unlock()
 	return c.lateErr
 }
 
 func (c *Conn) send(first, second []byte) error {
-	if err := c.readyToSend(); err != nil {
-		return err
-	}
-	var flags int
+	c.behind.Lock()
+	err, flags := c.writeFault(), 0
 	if c.closing.Load() {
 		flags = sendMore
-	} else if !c.peerEnded.Load() && poller.outbox.take(c, first, second) {
+	} else if err == nil && !c.peerEnded.Load() && poller.outbox.take(c, first, second) {
 		return nil
+	}
+	defer c.behind.Unlock()
+	if err != nil {
+		return err
 	}
 	return c.transmit(first, second, flags, c.timeout)
 }
 
-func (c *Conn) readyToSend() error {
-	if err := c.CatchUp(); err != nil || !c.spent.Load() {
-		return err
+// writeFault returns why nothing can be written any more, or nil.
+func (c *Conn) writeFault() error {
+	if c.lateErr == nil && c.spent.Load() {
+		return ErrCut
 	}
-	return ErrCut
+	return c.lateErr
 }
 
 func (c *Conn) transmit(first, second []byte, flags int, timeout time.Duration) error {
@@ -148,7 +153,8 @@ func (c *Conn) awaitRoom(deadline instant) (last bool, err error) {
 		c.awaitLocked(&c.writes, deadline)
 		last = c.writes.expired
 	}
-	if c.writes.ready = false; c.spent.Load() {
+	c.writes.ready = false
+	if c.spent.Load() {
 		return true, ErrCut
 	}
 	return last, nil
