@@ -10,6 +10,10 @@ import (
 	"github.com/hlb/hlb/internal/workers"
 )
 
+// A reader that has more than backlog left over, or fills a whole buffer, may not
+// wait again for a while. On one core it would keep the poller from running.
+const backlog = 4 << 10
+
 // reader is the state of the goroutine that reads.
 type reader struct {
 	input window // as it came off the socket
@@ -69,6 +73,9 @@ func (c *Conn) holdsInput() bool {
 // false: then a Peek might return already, and job will not be run.
 func (c *Conn) Park(limit time.Duration, job workers.Job) (parked bool) {
 	c.Release()
+	if c.Buffered() > backlog {
+		cores.UseAll()
+	}
 	if c.undrained || c.holdsInput() {
 		return false
 	}
@@ -132,7 +139,7 @@ func (c *Conn) receive() {
 		read.perform(receiving)
 		c.settle(&read)
 		if read.moved == len(read.bytes) {
-			cores.UseAll() // A reader that never has to wait keeps the poller from its core.
+			cores.UseAll()
 		}
 	}
 }
