@@ -14,7 +14,7 @@ import (
 const (
 	// Lines are written once the first has waited batchDelay, or they fill batchSize.
 	batchDelay = 100 * time.Millisecond
-	batchSize  = 64 << 10
+	batchSize  = 128 << 10
 	// maxPending bounds what waits for a slow destination. More is dropped.
 	maxPending = 4 << 20
 	// A buffer that has grown beyond maxSpare is kept only while batches need it.
