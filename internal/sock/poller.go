@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hlb/hlb/internal/cores"
+	"github.com/hlb/hlb/internal/workers"
 )
 
 // readiness is what has changed about a socket.
@@ -90,12 +91,16 @@ func (p *socketPoller) set(fd int, c *Conn) {
 // serve deals with all the events that are queued by now. Later ones bring
 // another call, after the runtime has seen to the listeners and its other sockets.
 func (p *socketPoller) serve() {
-	p.mu.Lock()
-	left := len(p.conns)
-	p.mu.Unlock()
-	for p.runRound() && left > 0 {
-		left -= maxEvents
+	for served := maxEvents; p.runRound() && served < p.size(); {
+		served += maxEvents
 	}
+}
+
+// size is at least the number of connections.
+func (p *socketPoller) size() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.conns)
 }
 
 // runRound wakes the connections that have news, and sends what they write. It
@@ -108,25 +113,39 @@ func (p *socketPoller) runRound() (more bool) {
 		cores.Check()
 	}
 	distance := p.pacer.begin(now(), len(p.round), time.Duration(lastAnswer.Swap(0)))
-	busy := len(p.round) >= busyRound || distance > 0
-	if busy {
-		p.outbox.open()
-		p.readAhead()
+	if len(p.round) < busyRound && distance == 0 {
+		p.wake()
+		return more
 	}
+	p.runBusyRound()
+	if distance > 0 && !more {
+		nap(distance - time.Duration(now()-p.pacer.began))
+	}
+	return more
+}
+
+// runBusyRound makes the reads together, and then the writes. In between it
+// yields, which lets the goroutines that it has woken run.
+func (p *socketPoller) runBusyRound() {
+	p.outbox.open()
+	workers.Gather(func() {
+		p.readAhead()
+		p.wake()
+	})
+	runtime.Gosched() // An HTTP/2 connection yields once itself before it writes.
+	for pass, open := 1, true; open; pass++ {
+		runtime.Gosched()
+		open = p.outbox.flush(p.ring, pass < maxPasses)
+	}
+}
+
+func (p *socketPoller) wake() {
 	for _, r := range p.round {
 		if r.what != 0 {
 			r.conn.notify(r.what)
 		}
 	}
 	clear(p.round)
-	for pass := 1; busy; pass++ {
-		runtime.Gosched()
-		busy = p.outbox.flush(p.ring, pass < maxPasses)
-	}
-	if distance > 0 && !more {
-		nap(distance - time.Duration(now()-p.pacer.began))
-	}
-	return more
 }
 
 func (p *socketPoller) collect() (more bool) {
