@@ -61,7 +61,6 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	t.tune(fd)
 	errno := t.connect(fd)
 	if errno == unix.EINPROGRESS { // On loopback it has usually ended by now.
 		errno = t.connect(fd)
@@ -70,7 +69,13 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	c.lacksKeepAlive = t.family != unix.AF_UNIX
+	if t.family != unix.AF_UNIX {
+		setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+		c.tuneLater = tuneRemote
+		if t.ip.Addr().IsLoopback() {
+			c.tuneLater = tuneLocal
+		}
+	}
 	if errno == unix.EALREADY {
 		errno, err = t.awaitConnection(ctx, c, deadlineAfter(timeout))
 	}
@@ -87,15 +92,13 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 	return c, nil
 }
 
-func (t target) tune(fd int) {
-	if t.family == unix.AF_UNIX {
-		return
-	}
-	setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	if t.ip.Addr().IsLoopback() {
-		// Nothing is congested within a host, so BBR's model and pacing would be wasted.
-		setOption(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, int32(binary.NativeEndian.Uint32([]byte("reno"))))
-	}
+// tuneRemote and tuneLocal are for a connection that has turned out to last.
+func tuneRemote(fd int) { keepAlive(fd, 15) }
+
+func tuneLocal(fd int) {
+	tuneRemote(fd)
+	// Nothing is congested within a host, so BBR's model and pacing would be wasted.
+	setOption(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, int32(binary.NativeEndian.Uint32([]byte("reno"))))
 }
 
 // connect starts the connection, or tells how that has gone.
@@ -123,10 +126,10 @@ func (t target) reachedItself(fd int) bool {
 	if t.family == unix.AF_UNIX {
 		return false
 	}
-	switch own, _ := unix.Getsockname(fd); own := own.(type) {
-	case *unix.SockaddrInet4:
+	switch own, _ := syscall.Getsockname(fd); own := own.(type) {
+	case *syscall.SockaddrInet4:
 		return t.ip == netip.AddrPortFrom(netip.AddrFrom4(own.Addr), uint16(own.Port))
-	case *unix.SockaddrInet6:
+	case *syscall.SockaddrInet6:
 		return t.ip == netip.AddrPortFrom(netip.AddrFrom16(own.Addr), uint16(own.Port))
 	default:
 		return false

@@ -18,9 +18,9 @@ type waits struct {
 	parked  workers.Job
 	stopped stopping
 	closed  bool
-	// lacksKeepAlive puts off four system calls until the connection has outlived
-	// a deadline, or begins a long wait.
-	lacksKeepAlive bool
+	// tuneLater holds back some system calls until the connection has outlived a
+	// deadline, or begins a long wait.
+	tuneLater func(fd int)
 
 	peerReset bool
 	watcher   func(reset bool)
@@ -75,18 +75,15 @@ func deadlineAfter(patience time.Duration) instant {
 func (c *Conn) beginLocked(w *wait, deadline instant) {
 	w.deadline, w.pending, w.expired = deadline, true, false
 	c.armLocked(deadline)
-	if c.lacksKeepAlive && deadline > deadlineAfter(nodeSilence*time.Second) {
-		c.keepAliveLocked()
+	if c.tuneLater != nil && deadline > deadlineAfter(time.Second) {
+		c.tuneLocked()
 	}
 }
 
-// nodeSilence is in seconds.
-const nodeSilence = 15
-
-func (c *Conn) keepAliveLocked() {
-	if c.lacksKeepAlive && !c.closed {
-		c.lacksKeepAlive = false
-		keepAlive(c.fd, nodeSilence)
+func (c *Conn) tuneLocked() {
+	if tune := c.tuneLater; tune != nil && !c.closed {
+		c.tuneLater = nil
+		tune(c.fd)
 	}
 }
 
@@ -129,7 +126,7 @@ func (c *Conn) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.due = 0
-	c.keepAliveLocked()
+	c.tuneLocked()
 	for _, w := range [...]*wait{&c.reads, &c.writes} {
 		switch {
 		case !w.pending:
