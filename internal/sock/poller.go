@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hlb/hlb/internal/cores"
-	"github.com/hlb/hlb/internal/workers"
 )
 
 // readiness is what has changed about a socket.
@@ -128,10 +127,8 @@ func (p *socketPoller) runRound() (more bool) {
 // yields, which lets the goroutines that it has woken run.
 func (p *socketPoller) runBusyRound() {
 	p.outbox.open()
-	workers.Gather(func() {
-		p.readAhead()
-		p.wake()
-	})
+	p.readAhead()
+	p.wake()
 	runtime.Gosched() // An HTTP/2 connection yields once itself before it writes.
 	for pass, open := 1, true; open; pass++ {
 		runtime.Gosched()

@@ -3,7 +3,6 @@
 package workers
 
 import (
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -26,9 +25,9 @@ func (f Func) Run() { f() }
 var crew struct {
 	mu sync.Mutex
 	// Jobs are added to later, and taken from due, which is used up to next.
-	due, later          []Job
-	next                int
-	summoned, gathering bool
+	due, later []Job
+	next       int
+	summoned   bool
 
 	// idle has the worker that ran last, whose stack is in cache, on top.
 	idle []chan bool
@@ -45,24 +44,8 @@ func Go(job Job) {
 	summonLocked()
 }
 
-// Gather calls wake and yields, and only then summons workers for the jobs that
-// have come. Meanwhile those that were about to finish take them, which saves
-// putting one to sleep and waking another. Only one goroutine may call it.
-func Gather(wake func()) {
-	crew.mu.Lock()
-	crew.gathering = true
-	crew.mu.Unlock()
-	wake()
-	runtime.Gosched()
-	crew.mu.Lock()
-	defer crew.mu.Unlock()
-	crew.gathering = false
-	summonLocked()
-}
-
-// summonLocked sends a worker on its way if a job needs one.
 func summonLocked() {
-	if crew.summoned || crew.gathering || crew.next == len(crew.due) && len(crew.later) == 0 {
+	if crew.summoned {
 		return
 	}
 	crew.summoned = true
@@ -102,8 +85,9 @@ func takeLocked() (job Job) {
 		crew.due, crew.later, crew.next = crew.later, crew.due[:0], 0
 	}
 	job, crew.due[crew.next] = crew.due[crew.next], nil
-	crew.next++
-	summonLocked()
+	if crew.next++; crew.next < len(crew.due) || len(crew.later) > 0 {
+		summonLocked()
+	}
 	return job
 }
 

@@ -43,19 +43,14 @@ func TestAJobThatBlocksDelaysNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var done atomic.Int32
 		release := make(chan struct{})
-		start := func() {
-			for i := range 150 {
-				Go(Func(func() {
-					if i%3 == 0 {
-						<-release
-					}
-					done.Add(1)
-				}))
-			}
+		for i := range 300 {
+			Go(Func(func() {
+				if i%3 == 0 {
+					<-release
+				}
+				done.Add(1)
+			}))
 		}
-		start()
-		synctest.Wait()
-		Gather(start)
 		if synctest.Wait(); done.Load() != 200 {
 			t.Errorf("%d of 200 jobs have run", done.Load())
 		}
