@@ -35,6 +35,16 @@ func TestInputAfterALastRequestDoesNotCostTheAnswer(t *testing.T) {
 	}
 }
 
+func TestLingeringOutlastsAClientThatPausesInAnAnswer(t *testing.T) {
+	t.Parallel()
+	body := strings.Repeat("x", 200_000)
+	client := newRig(t, []string{node(t, says(200, body))}).dial().say("GET / HTTP/1.0\r\n\r\n")
+	time.Sleep(lingerSilence + lingerSilence/4) // The wait is in the kernel, where no test clock reaches.
+	if text, err := client.say("\r\n").rest(); err != nil || !strings.HasSuffix(text, body) {
+		t.Errorf("%d bytes came, and then %v", len(text), err)
+	}
+}
+
 func TestANodeThatTakesNoMoreOfACollectedRequestTimesOut(t *testing.T) {
 	t.Parallel()
 	// Small segments keep the sender's buffer small, as across a network.

@@ -153,7 +153,8 @@ func (c *http1Front) linger() {
 	}
 	for began := time.Now(); time.Since(began) < lingerLimit; {
 		input, err := c.conn.Peek(lingerSilence)
-		if err != nil && !errors.Is(err, sock.ErrInterrupted) {
+		stillSending := errors.Is(err, os.ErrDeadlineExceeded) && c.conn.Unacknowledged() > 0
+		if err != nil && !errors.Is(err, sock.ErrInterrupted) && !stillSending {
 			return
 		}
 		c.conn.Discard(len(input))

@@ -169,7 +169,7 @@ func (c *Conn) drainLocked() {
 	}
 	if c.phase == closing {
 		c.mu.Unlock()
-		_ = c.transport.CloseWrite() // if it fails, so will the next read
+		_ = c.transport.CloseWrite() // if it fails, the next read or the lingering ends it
 		c.mu.Lock()
 		if c.phase == closing {
 			c.idleSince = time.Now()

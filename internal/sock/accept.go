@@ -66,7 +66,7 @@ func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
 	if !a.caughtUp {
 		tune(fd)
 	}
-	conn, err := newConn(fd)
+	conn, err := newConn(fd, true)
 	return conn, peer, err
 }
 

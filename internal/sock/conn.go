@@ -34,6 +34,8 @@ var (
 type Conn struct {
 	fd     int     // valid until Close
 	secure *secure // nil for cleartext
+	// accepted is set if the peer made the connection.
+	accepted bool
 	// spent is set by Cut and Close, and closing by CloseWrite.
 	spent, closing atomic.Bool
 	// peerEnded is set once the peer has closed its side, or reset.
@@ -47,8 +49,8 @@ type Conn struct {
 }
 
 // newConn takes over a descriptor that does not block.
-func newConn(fd int) (*Conn, error) {
-	c := &Conn{fd: fd}
+func newConn(fd int, accepted bool) (*Conn, error) {
+	c := &Conn{fd: fd, accepted: accepted}
 	c.changed.L = &c.mu
 	if err := poller.add(c); err != nil {
 		closeSocket(fd)

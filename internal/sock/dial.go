@@ -38,5 +38,5 @@ func Wrap(conn net.Conn) (*Conn, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	return newConn(own)
+	return newConn(own, false)
 }

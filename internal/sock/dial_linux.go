@@ -65,7 +65,7 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 	if errno == unix.EINPROGRESS { // On loopback it has usually ended by now.
 		errno = t.connect(fd)
 	}
-	c, err := newConn(fd)
+	c, err := newConn(fd, false)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,8 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 	return c, nil
 }
 
-// tuneRemote and tuneLocal are for a connection that has turned out to last.
+// tuneRemote and tuneLocal are put off, so a short connection on loopback never
+// pays for them.
 func tuneRemote(fd int) { keepAlive(fd, 15) }
 
 func tuneLocal(fd int) {

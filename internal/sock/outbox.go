@@ -2,6 +2,8 @@ package sock
 
 import (
 	"bytes"
+	"errors"
+	"os"
 	"sync"
 )
 
@@ -78,4 +80,8 @@ func (o *outbox) flush(r *ring, mayStayOpen bool) (open bool) {
 func (c *Conn) finishLate(rest []byte) {
 	defer c.behind.Unlock()
 	c.lateErr = c.transmit(rest, nil, 0, c.lateTimeout)
+	// A client that takes nothing is finished with, but a node may yet answer.
+	if c.accepted && errors.Is(c.lateErr, os.ErrDeadlineExceeded) {
+		c.StopReading()
+	}
 }

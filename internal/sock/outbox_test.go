@@ -65,9 +65,10 @@ func TestALetterThatFindsNoRoomKeepsItsPlace(t *testing.T) {
 }
 
 // An end of the input would make an answer that lasts until then look complete.
-func TestALetterThatTimesOutFailsTheNextWriteAndLeavesTheInput(t *testing.T) {
+func TestALetterToANodeThatTimesOutFailsTheNextWriteAndLeavesTheInput(t *testing.T) {
 	t.Parallel()
 	c, peer := pair(t)
+	c.accepted = false
 	stuff(t, c)
 	mail(t, c, noise(maxLetter))
 	if err := c.Send([]byte("x")); !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -79,6 +80,16 @@ func TestALetterThatTimesOutFailsTheNextWriteAndLeavesTheInput(t *testing.T) {
 	say(peer, "x")
 	if input, err := c.Peek(generous); string(input) != "x" {
 		t.Errorf("reading: %q, %v", input, err)
+	}
+}
+
+func TestALetterToAClientThatTimesOutEndsTheWaitForIt(t *testing.T) {
+	t.Parallel()
+	c, _ := pair(t)
+	stuff(t, c)
+	mail(t, c, noise(maxLetter))
+	if _, err := c.Peek(generous); !errors.Is(err, ErrCut) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -53,6 +53,12 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 	return c.copyFile(file, offset, length)
 }
 
+// Unacknowledged returns how much of what was sent the kernel still holds.
+func (c *Conn) Unacknowledged() int {
+	n, _ := unix.GetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_NWRITE) // fails only for a bad descriptor
+	return n
+}
+
 // ClosedBefore reports whether the peer provably had closed its socket before
 // any byte past the first sent reached it. Only Linux offers the proof.
 func (c *Conn) ClosedBefore(sent uint64) bool { return c.Sent() == sent }

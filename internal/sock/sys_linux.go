@@ -87,6 +87,12 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 	})
 }
 
+// Unacknowledged returns how much of what was sent the kernel still holds.
+func (c *Conn) Unacknowledged() int {
+	n, _ := unix.IoctlGetInt(c.fd, unix.SIOCOUTQ) // fails only for a listener
+	return n
+}
+
 // ClosedBefore reports whether the peer had closed its socket before any byte
 // past the first sent reached it. Call it after a read found the end of the
 // stream. A peer's FIN acknowledges all that it had received, and a closed
@@ -94,9 +100,8 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 func (c *Conn) ClosedBefore(sent uint64) bool {
 	// A distant peer's reset is a round trip behind its FIN.
 	for pause := time.Millisecond; pause < 200*time.Millisecond; pause *= 2 {
-		info, infoErr := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-		unacknowledged, err := unix.IoctlGetInt(c.fd, unix.SIOCOUTQ)
-		if infoErr != nil || err != nil || uint64(unacknowledged) < c.Sent()-sent {
+		info, err := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err != nil || uint64(c.Unacknowledged()) < c.Sent()-sent {
 			return false
 		}
 		if info.State == unix.BPF_TCP_CLOSE {
