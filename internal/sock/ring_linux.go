@@ -39,14 +39,15 @@ type ringParams struct {
 	_                                           [4]uint32
 }
 
+// ringRequest is written field by field, so that the blanks stay zero.
 type ringRequest struct {
-	op, options     uint8
-	priority        uint16
-	fd              int32
-	offset, address uint64
-	length, flags   uint32
-	tag             uint64
-	unused          [3]uint64
+	op            uint8
+	_             [3]uint8
+	fd            int32
+	_, address    uint64
+	length, flags uint32
+	tag           uint64
+	_             [3]uint64
 }
 
 type ringResult struct {
@@ -84,11 +85,10 @@ func newRing() *ring {
 func (r *ring) submit(way direction, transfers []transfer) (tried int) {
 	transfers, first := transfers[:min(len(transfers), ringSize)], r.requestHead.Load()
 	for i := range transfers {
-		t := &transfers[i]
-		r.requests[(first+uint32(i))%ringSize] = ringRequest{
-			op: ringOps[way], fd: int32(t.conn.fd), tag: uint64(i), flags: unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL,
-			address: uint64(uintptr(unsafe.Pointer(&t.bytes[0]))), length: uint32(len(t.bytes)),
-		}
+		t, request := &transfers[i], &r.requests[(first+uint32(i))%ringSize]
+		request.op, request.flags = ringOps[way], unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL
+		request.fd, request.tag = int32(t.conn.fd), uint64(i)
+		request.address, request.length = uint64(uintptr(unsafe.Pointer(&t.bytes[0]))), uint32(len(t.bytes))
 	}
 	r.requestTail.Store(first + uint32(len(transfers)))
 	_, _, _ = unix.RawSyscall6(unix.SYS_IO_URING_ENTER, r.fd, uintptr(len(transfers)), 0, 0, 0, 0)
