@@ -65,6 +65,10 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 	if errno == unix.EINPROGRESS { // On loopback it has usually ended by now.
 		errno = t.connect(fd)
 	}
+	if errno != 0 && errno != unix.EALREADY {
+		closeSocket(fd)
+		return nil, os.NewSyscallError("connect", errno)
+	}
 	c, err := newConn(fd, false)
 	if err != nil {
 		return nil, err
