@@ -13,9 +13,9 @@ const (
 	maxPost   = 256 << 10
 )
 
-// outbox gathers the small writes of a busy round, to be made one after another.
-// The kernel's path for a write is long enough to push the proxy's own code out
-// of the processor's caches, and the other way round, so both run faster in runs.
+// outbox gathers the small writes of a busy round, to be made in one system call.
+// It pays without a ring too: the kernel's path for a write and the proxy's own
+// code push each other out of the processor's caches, so both are faster in runs.
 type outbox struct {
 	mu        sync.Mutex
 	accepting bool
