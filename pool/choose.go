@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -64,7 +63,7 @@ func (p *Pool) busierThanPeer(n *Node, now time.Time) bool {
 	if n.unanswered == 0 || others == 0 {
 		return false
 	}
-	peer := p.rotation.nodes[(n.place+1+rand.IntN(others))%(others+1)]
+	peer := p.rotation.nodes[(n.place+1+p.random.IntN(others))%(others+1)]
 	return n.burden(now)/n.share(now) >= (peer.burden(now)+1)/peer.share(now)
 }
 
@@ -74,7 +73,7 @@ func (p *Pool) leastOfSome(w *Want, now time.Time) *Node {
 	if nodes := p.rotation.nodes; len(nodes) > maxLooks {
 		some := [maxLooks]*Node{nodes[0]}
 		for i := 1; i < maxLooks; i++ {
-			some[i] = nodes[rand.IntN(len(nodes))]
+			some[i] = nodes[p.random.IntN(len(nodes))]
 		}
 		if n := p.least(some[:], w, now); n != nil {
 			return n

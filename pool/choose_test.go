@@ -53,6 +53,35 @@ func TestExpensiveRequestsStarveNoNode(t *testing.T) {
 	}
 }
 
+// Where many requests are expensive, a node now and then draws many in a row.
+func TestBadLuckIsSoonForgiven(t *testing.T) {
+	simulate(t, testSettings(3), func(r *rig) {
+		answer := func(name string, took time.Duration) {
+			j := r.startOn(name)
+			r.pass(took)
+			j.Observe(Answered, took, time.Now())
+			j.Release()
+		}
+		for range 50 {
+			answer("n2", 20*ms)
+			answer("n2", 20*ms)
+			answer("n2", 800*ms)
+		}
+		for range 14 {
+			answer("n1", 800*ms)
+		}
+		got := tally{byNode: map[string]int{}, total: 300}
+		for range got.total {
+			j := r.start(Want{})
+			got.byNode[j.Node().Name()]++
+			j.Release()
+		}
+		if got.share("n1") < 0.02 {
+			r.t.Errorf("after 14 expensive requests in a row, the shares are %v", got.byNode)
+		}
+	})
+}
+
 func TestWeights(t *testing.T) {
 	for _, balance := range []Balance{Adaptive, RoundRobin, LeastRequests, ConsistentHash} {
 		s := testSettings(3)

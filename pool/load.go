@@ -11,11 +11,14 @@ const (
 	latencyFloor = 5 * time.Millisecond
 	// An answer is slow if it took over 1.5 times what is typical of the pool.
 	slowMargin logLatency = 0.585
-	// A run of slow answers is weighed by how unlikely it is, in bits. Each bit
-	// beyond freeBits halves the node's share.
-	minSlowRate = 1.0 / 8
-	freeBits    = 7
-	maxHalvings = 7
+	// A run of slow answers is weighed by how unlikely it is, in bits, and those
+	// beyond freeBits cut the node's share. A halving doubles the wait for the
+	// answer that could clear the node, so it takes more than one bit: else rare
+	// runs of bad luck would cost as much in all as common ones.
+	minSlowRate    = 1.0 / 8
+	freeBits       = 7
+	bitsPerHalving = 2
+	maxHalvings    = 7
 
 	maxDistrust = 16
 	trialShare  = 0.25
@@ -108,9 +111,12 @@ func (l *load) answered(took time.Duration, usual *norm, now time.Time) {
 	if began.After(l.lastQuick) {
 		l.slowAnswers++
 	}
-	bits := -float64(l.slowAnswers) * math.Log2(max(usual.slowRate, minSlowRate))
-	// At most, the share falls with the cube of how much slower the node is.
-	l.slowness = math.Exp2(min(bits-freeBits, 3*float64(l.latency-usual.latency), maxHalvings))
+	rarity := -math.Log2(max(usual.slowRate, minSlowRate))
+	evidence := (float64(l.slowAnswers)*rarity - freeBits) / bitsPerHalving
+	// At most, the share falls with the cube of how much slower the node is, and
+	// of how much more often it is slow.
+	excess := min(float64(l.latency-usual.latency), rarity)
+	l.slowness = math.Exp2(min(evidence, 3*excess, maxHalvings))
 }
 
 // distrustFor sends the requests that follow a suspicious failure to the peers.

@@ -12,6 +12,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,6 +51,7 @@ type Pool struct {
 	slots     slots
 	traffic   checker.Traffic
 	usual     norm
+	random    *rand.Rand
 
 	hold  hold
 	queue queue
@@ -68,6 +70,7 @@ type Pool struct {
 
 func newPool(set *Set, name string) *Pool {
 	p := &Pool{name: name, set: set, rank: rankOut, overrides: map[string]Override{}}
+	p.random = rand.New(rand.NewPCG(set.seed, 0))
 	p.members.Store(&map[string]*Node{})
 	return p
 }

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/hlb/hlb/checker"
@@ -163,7 +162,7 @@ func (p *Pool) recordReadiness(n *Node, r checker.Result, now time.Time) {
 		n.liveness.hasten()
 	}
 	if change.CameUp || change.WentDown {
-		w.shift = rand.N(w.probe.Interval - w.probe.MinPause())
+		w.shift = time.Duration(p.random.Int64N(int64(w.probe.Interval - w.probe.MinPause())))
 	}
 	if w.Up != before.Up || w.Degraded != before.Degraded || n.damper.Penalty != penalty || !w.Up && n.work.Len() > 0 {
 		p.settleSoon()

@@ -73,7 +73,7 @@ func newRig(t tb, o Options) *rig {
 		r.events = append(r.events, e)
 	}
 	set := NewSet(o)
-	set.check = r.check
+	set.check, set.seed = r.check, 1
 	r.Pool = newPool(set, "")
 	t.Cleanup(set.Close)
 	return r

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -31,8 +32,9 @@ type Set struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 	events outbox
-	// check runs one probe. Tests replace it.
+	// check runs one probe, and seed decides what is left to chance. Tests replace both.
 	check func(context.Context, *checker.Prober, *Node) checker.Result
+	seed  uint64
 
 	// mu is taken before any pool's.
 	mu      sync.Mutex
@@ -48,6 +50,7 @@ func NewSet(o Options) *Set {
 	s := &Set{
 		events:      outbox{log: cmp.Or(o.Log, zap.NewNop()), deliver: o.OnEvent},
 		inheritance: &o,
+		seed:        rand.Uint64(),
 		check: func(ctx context.Context, p *checker.Prober, _ *Node) checker.Result {
 			return p.Check(ctx)
 		},
