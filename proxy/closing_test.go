@@ -9,6 +9,15 @@ import (
 	"time"
 )
 
+// narrow gives a socket a small window. Small segments keep the sender's buffer
+// small too, as across a network.
+func narrow(_, _ string, c syscall.RawConn) error {
+	return c.Control(func(fd uintptr) {
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 2048)
+		_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 536)
+	})
+}
+
 // Closing a socket with unread input resets it, and drops what is yet to be sent.
 func TestInputAfterALastRequestDoesNotCostTheAnswer(t *testing.T) {
 	t.Parallel()
@@ -35,6 +44,19 @@ func TestInputAfterALastRequestDoesNotCostTheAnswer(t *testing.T) {
 	}
 }
 
+func TestASmallAnswerThatANarrowWindowHoldsBackSurvivesLateInput(t *testing.T) {
+	t.Parallel()
+	body := strings.Repeat("x", 12_000)
+	r := newRig(t, []string{node(t, says(200, body))})
+	conn, err := (&net.Dialer{Control: narrow}).Dial("tcp", r.addr)
+	check(t, err)
+	defer conn.Close()
+	client := newWire(t, conn).say(get("/", "Connection: close"))
+	r.logged()
+	r.dial().say(get("/")).expect(200) // gives the first connection time to be closed
+	client.say("\r\n").expect(200, body)
+}
+
 func TestLingeringOutlastsAClientThatPausesInAnAnswer(t *testing.T) {
 	t.Parallel()
 	body := strings.Repeat("x", 200_000)
@@ -47,14 +69,7 @@ func TestLingeringOutlastsAClientThatPausesInAnAnswer(t *testing.T) {
 
 func TestANodeThatTakesNoMoreOfACollectedRequestTimesOut(t *testing.T) {
 	t.Parallel()
-	// Small segments keep the sender's buffer small, as across a network.
-	narrow := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) error {
-		return c.Control(func(fd uintptr) {
-			_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 2048)
-			_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 536)
-		})
-	}}
-	deaf, err := narrow.Listen(t.Context(), "tcp", "127.0.0.1:0")
+	deaf, err := (&net.ListenConfig{Control: narrow}).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	defer deaf.Close()
 	r := newRig(t, []string{deaf.Addr().String()}, func(s *setup) { s.route.Timeout = 200 * time.Millisecond })

@@ -98,12 +98,12 @@ func (s *http1Stream) end() sequel {
 
 // mayBeReset reports whether closing at once could cost the client its answer:
 // more input has come, may follow a body, or has time to come while it is sent.
-// A small answer fits any usual window, and is taken to have left.
 func (s *http1Stream) mayBeReset() bool {
-	if s.head.Request.Length != 0 || s.c.conn.Sent() > 2*smallAnswer {
+	conn := s.c.conn
+	if s.head.Request.Length != 0 || conn.Sent() > 2*smallAnswer || conn.Unsent() > 0 {
 		return true
 	}
-	input, _ := s.c.conn.Peek(sock.NoWait)
+	input, _ := conn.Peek(sock.NoWait)
 	return len(input) > 0
 }
 

@@ -59,6 +59,9 @@ func (c *Conn) Unacknowledged() int {
 	return n
 }
 
+// Unsent returns how much of that may not even have left.
+func (c *Conn) Unsent() int { return c.Unacknowledged() }
+
 // ClosedBefore reports whether the peer provably had closed its socket before
 // any byte past the first sent reached it. Only Linux offers the proof.
 func (c *Conn) ClosedBefore(sent uint64) bool { return c.Sent() == sent }

@@ -88,9 +88,16 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 }
 
 // Unacknowledged returns how much of what was sent the kernel still holds.
-func (c *Conn) Unacknowledged() int {
-	n, _ := unix.IoctlGetInt(c.fd, unix.SIOCOUTQ) // fails only for a listener
-	return n
+func (c *Conn) Unacknowledged() int { return c.count(unix.SIOCOUTQ) }
+
+// Unsent returns how much of that has not even left, for want of window.
+func (c *Conn) Unsent() int { return c.count(unix.SIOCOUTQNSD) }
+
+// count returns zero where the kind of socket has no such count.
+func (c *Conn) count(request uintptr) int {
+	var n int32
+	_, _, _ = syscall.RawSyscall(unix.SYS_IOCTL, uintptr(c.fd), request, uintptr(unsafe.Pointer(&n)))
+	return int(n)
 }
 
 // ClosedBefore reports whether the peer had closed its socket before any byte
