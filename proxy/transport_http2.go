@@ -52,7 +52,8 @@ func (p *transport) startOnNew(x *exchange, r *message.Request, trailers bool) (
 			return nil, errNodeLeft
 		}
 		if call, started = conn.Start(r, trailers); !started {
-			return nil, fmt.Errorf("%w: the node went away at once", errRefused)
+			conn.Cut()
+			return nil, fmt.Errorf("%w: a new connection takes no request", errRefused)
 		}
 		p.shared = append(slices.Clip(p.shared), sharedConn{conn, x.upstream.TLS})
 		return nil, nil

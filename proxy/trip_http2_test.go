@@ -120,6 +120,18 @@ func TestNodeWithoutHTTP2IsReported(t *testing.T) {
 	}
 }
 
+func TestHTTP2NodeThatTakesNoStreamsIsNotBlamedForItsProtocol(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, []string{rawNode(t, func(w *wire) {
+		_ = http2.NewFramer(w, nil).WriteSettings(http2.Setting{ID: http2.SettingMaxConcurrentStreams})
+		_, _ = w.rest()
+	})}, speaksHTTP2)
+	r.dial().say(smallPost).expect(503)
+	if r.serverLog.FilterMessageSnippet("does not take HTTP/2").Len() != 0 {
+		t.Errorf("logged %v", r.serverLog.All())
+	}
+}
+
 func TestMalformedHTTP2AnswersGet502(t *testing.T) {
 	t.Parallel()
 	for name, pairs := range map[string][]string{

@@ -27,11 +27,12 @@ type node struct {
 	// settled is closed once the node has sent SETTINGS, or never will.
 	settled   chan struct{}
 	isSettled bool
+	greeted   bool // valid once settled
 }
 
-func (n *node) settle() {
+func (n *node) settle(greeted bool) {
 	if n != nil && !n.isSettled {
-		n.isSettled = true
+		n.isSettled, n.greeted = true, greeted
 		close(n.settled)
 	}
 }
@@ -47,12 +48,10 @@ func (e *Endpoint) WithNode(t Transport, secure bool, timeouts message.Timeouts)
 }
 
 // AwaitNode reports, within the head timeout from Serve on, whether the node
-// speaks HTTP/2 and takes calls.
+// speaks HTTP/2. It may be on its way out all the same.
 func (c *Conn) AwaitNode() bool {
 	<-c.node.settled
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.phase == serving && c.node.maxStreams > 0
+	return c.node.greeted
 }
 
 // leaveNodeLocked acts on a node's GOAWAY.

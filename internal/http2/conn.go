@@ -251,7 +251,7 @@ func (c *Conn) closeLocked() {
 		c.timer.Stop()
 	}
 	c.dropStreamsLocked()
-	c.node.settle()
+	c.node.settle(false)
 	c.changed.Signal()
 	c.transport.Cut()
 }

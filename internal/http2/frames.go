@@ -181,7 +181,7 @@ func (c *Conn) applySettingsLocked(frame *http2.SettingsFrame) error {
 	}
 	c.initialWindow, c.input.settled = window, true
 	c.stopTimingHeadLocked()
-	c.node.settle()
+	c.node.settle(true)
 	_ = c.framer.WriteSettingsAck()
 	c.flushLocked()
 	return nil
