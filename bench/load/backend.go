@@ -9,14 +9,15 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 )
 
 // The bodies that the backend answers with.
 var (
-	// Small answers every path but the two below.
+	// Small answers the paths that have no answer of their own.
 	Small = []byte(`{"id":4173,"name":"Desk lamp 40","image":"/img/4173/1.jpg","active":true}`)
-	// Listing answers /listing. It compresses about as well as real JSON.
+	// Listing answers /listing and /chunked. It compresses about as well as real JSON.
 	Listing = records(16 << 10)
 	// Large answers /large.
 	Large = records(1 << 20)
@@ -37,9 +38,19 @@ var smallAnswer, listingAnswer, largeAnswer = answer(Small), answer(Listing), an
 // closingAnswer is what a server without keep-alive sends, such as gunicorn by default.
 var closingAnswer = bytes.Replace(smallAnswer, []byte("\r\n"), []byte("\r\nConnection: close\r\n"), 1)
 
+// chunkedAnswer is Listing from a server that streams what it renders.
+var chunkedAnswer = func() []byte {
+	text := []byte(answerHead + "Transfer-Encoding: chunked\r\n\r\n")
+	for chunk := range slices.Chunk(Listing, 1<<10) {
+		text = fmt.Appendf(text, "%x\r\n%s\r\n", len(chunk), chunk)
+	}
+	return append(text, "0\r\n\r\n"...)
+}()
+
+const answerHead = "HTTP/1.1 200 OK\r\nDate: Thu, 01 Jan 2026 00:00:00 GMT\r\nContent-Type: application/json\r\n"
+
 func answer(body []byte) []byte {
-	return fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nDate: Thu, 01 Jan 2026 00:00:00 GMT\r\n"+
-		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	return fmt.Appendf(nil, answerHead+"Content-Length: %d\r\n\r\n%s", len(body), body)
 }
 
 // Serve answers HTTP/1.1 and echoes WebSockets until ctx ends. It closes l.
@@ -76,6 +87,8 @@ func answerOne(conn net.Conn, r *bufio.Reader) bool {
 		reply = largeAnswer
 	case bytes.HasPrefix(line, []byte("GET /listing ")):
 		reply = listingAnswer
+	case bytes.HasPrefix(line, []byte("GET /chunked ")):
+		reply = chunkedAnswer
 	case closing:
 		reply = closingAnswer
 	}

@@ -32,7 +32,7 @@ func overHTTP2At(rate int) func(*trial) (sample, error) {
 		if _, err := exec.LookPath("h2load"); err != nil {
 			return nil, skipped("needs h2load")
 		}
-		shape := load.Shape{Connections: defaultConnections / streamsEach, Streams: streamsEach, Rate: rate}
+		shape := load.Shape{Connections: t.setup.connections() / streamsEach, Streams: streamsEach, Rate: rate}
 		return t.during(func(w load.Window) (load.Result, error) {
 			return load.H2Load(t.ctx, t.proxy.Dir, t.target, t.request, shape, w)
 		})

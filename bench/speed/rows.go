@@ -46,6 +46,7 @@ func groups(maxConnections int) []group {
 		{"headline", headlineRows},
 		{"latency", latencyRows},
 		{"traffic", trafficRows},
+		{"bodies", bodyRows},
 		{"features", featureRows},
 		{"growth", growthRows(maxConnections)},
 	}
@@ -152,6 +153,32 @@ func longHeader() []string {
 		lines = append(lines, fmt.Sprintf("X-Context-%02d: %s", i, strings.Repeat("v", 66)))
 	}
 	return lines
+}
+
+var (
+	getListing = load.Request{Path: "/listing", Want: len(load.Listing)}
+	getChunked = load.Request{Path: "/chunked", Want: len(load.Listing)}
+	getLarge   = load.Request{Path: "/large", Want: len(load.Large)}
+)
+
+func post(body []byte) load.Request {
+	return load.Request{Path: smallPath, Body: body, Want: len(load.Small)}
+}
+
+var bodyRows = []row{
+	{name: "listing", title: "16 KB answers over TLS", setup: setup{TLS: true, Bulk: true}, measure: flatOut, request: getListing},
+	{name: "chunked", title: "The same in chunks of 1 KB", setup: setup{TLS: true, Bulk: true}, measure: flatOut, request: getChunked},
+	{name: "listing-h2", title: "16 KB answers over HTTP/2", setup: setup{TLS: true, Bulk: true}, measure: overHTTP2At(0), request: getListing},
+	{name: "large-plain", title: "1 MiB answers, plain", setup: setup{Bulk: true, Connections: 16}, measure: flatOut, request: getLarge},
+	{name: "large-h2", title: "1 MiB answers over HTTP/2", setup: setup{TLS: true, Bulk: true, Connections: 16}, measure: overHTTP2At(0), request: getLarge},
+	{name: "large-h3", title: "1 MiB answers over HTTP/3", setup: setup{TLS: true, HTTP3: true, Bulk: true, Connections: 16}, measure: flatOut, request: getLarge},
+	{name: "post-small", title: "Small POSTs over TLS", setup: setup{TLS: true}, measure: flatOut, request: post(load.Small)},
+	{name: "post-small-h2", title: "Small POSTs over HTTP/2", setup: setup{TLS: true}, measure: overHTTP2At(0), request: post(load.Small)},
+	{name: "post-h2", title: "16 KB POSTs over HTTP/2", setup: setup{TLS: true, LongHeads: true}, measure: overHTTP2At(0), request: post(load.Listing)},
+	{name: "post-200k", title: "200 KB POSTs over TLS", setup: setup{TLS: true, Bulk: true, Connections: 32}, measure: flatOut, request: post(load.Large[:200<<10])},
+	{name: "upload-plain", title: "1 MiB uploads, plain", setup: setup{Bulk: true, Connections: 16}, measure: flatOut, request: post(load.Large)},
+	{name: "upload-h2", title: "1 MiB uploads over HTTP/2", setup: setup{TLS: true, Bulk: true, Connections: 16}, measure: overHTTP2At(0), request: post(load.Large)},
+	{name: "headers-h2", title: "8 KB of request headers over HTTP/2", setup: setup{TLS: true, LongHeads: true}, measure: overHTTP2At(0), request: load.Request{Path: smallPath, Header: longHeader(), Want: len(load.Small)}},
 }
 
 var featureRows = []row{
