@@ -52,7 +52,10 @@ func (x *exchange) relayContent(piece []byte, done bool) {
 			return
 		}
 		if !x.trip.buffered() {
-			if err := x.out.Flush(); err != nil {
+			if err = x.out.Flush(); err == nil {
+				err = x.siphonAnswer()
+			}
+			if err != nil {
 				x.end(nil, err)
 				return
 			}
@@ -85,9 +88,7 @@ func (x *exchange) endRelay(err error) {
 
 // nextContent waits for more of the answer.
 func (x *exchange) nextContent() ([]byte, error) {
-	if x.upload != nil {
-		x.upload.answerMoved.Store(true)
-	}
+	x.upload.noteAnswer()
 	for since := x.now(); ; x.attend() {
 		patience, err := x.patience(since)
 		if err != nil {

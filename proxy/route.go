@@ -86,6 +86,7 @@ type routing struct {
 
 func (r *routing) reset() {
 	r.end()
+	r.editor.replaced = false
 	r.counted, r.consented, r.vouched, r.granted = r.counted[:0], r.consented[:0], nil, nil
 }
 

@@ -26,7 +26,9 @@ type spoolPlace struct {
 // spool holds a body: its start in memory, and the rest in a file that has no
 // name, so that nothing is left behind. The zero value is empty.
 type spool struct {
+	// memory is in buffer, unless it was borrowed.
 	memory []byte
+	buffer []byte
 	size   int64
 	file   *os.File
 	used   *atomic.Int64
@@ -35,13 +37,17 @@ type spool struct {
 // add appends all of p, or none of it.
 func (s *spool) add(p []byte, place spoolPlace) error {
 	if s.file == nil && len(s.memory)+len(p) <= spoolMemory {
-		s.memory = append(s.memory, p...)
+		s.buffer = append(s.buffer, p...)
+		s.memory = s.buffer
 	} else if err := s.spill(p, place); err != nil {
 		return err
 	}
 	s.size += int64(len(p))
 	return nil
 }
+
+// borrow makes p the whole of an empty spool's body, without a copy.
+func (s *spool) borrow(p []byte) { s.memory, s.size = p, int64(len(p)) }
 
 func (s *spool) spill(p []byte, place spoolPlace) (err error) {
 	if s.file == nil {
@@ -70,14 +76,14 @@ func (s *spool) onDisk() int64 { return s.size - int64(len(s.memory)) }
 // of message.Body's Next.
 func (s *spool) replay() func() ([]byte, error) {
 	first, rest := s.memory, io.NewSectionReader(s.file, 0, s.onDisk())
-	buffer := make([]byte, min(s.onDisk(), spoolMemory))
+	part := make([]byte, min(s.onDisk(), spoolMemory))
 	return func() (piece []byte, err error) {
 		if len(first) > 0 {
 			piece, first = first, nil
 			return piece, nil
 		}
-		n, err := rest.Read(buffer)
-		return buffer[:n], err
+		n, err := rest.Read(part)
+		return part[:n], err
 	}
 }
 
@@ -86,5 +92,5 @@ func (s *spool) reset() {
 		s.used.Add(-s.onDisk())
 		s.file.Close()
 	}
-	*s = spool{memory: s.memory[:0]}
+	*s = spool{buffer: s.buffer[:0]}
 }

@@ -28,8 +28,8 @@ type http1Trip struct {
 	idleSince time.Time
 	// idled is how long it had been idle when this trip began.
 	idled time.Duration
-	// suspect is set after an answer that may not have a body. Careless
-	// servers send one all the same, and late.
+	// suspect is set after an answer that unseen bytes may follow: one that was
+	// siphoned, or may not have a body. Careless servers send one all the same.
 	suspect bool
 
 	request    *message.Request

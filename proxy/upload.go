@@ -32,6 +32,10 @@ func (x *exchange) takeBody() *fault {
 	x.inviteBody()
 	for {
 		piece, err := x.nextPiece()
+		if errors.Is(err, io.EOF) && x.body.size == 0 {
+			x.body.borrow(piece)
+			break
+		}
 		if spoolErr := x.body.add(piece, x.spoolPlace()); spoolErr != nil {
 			x.client.server.complain("Cannot buffer a request's body", zap.Error(spoolErr))
 			return faultSpoolFull
@@ -151,8 +155,12 @@ func (u *upload) run(x *exchange, t trip, next func() ([]byte, error)) {
 		if err = nil; len(piece) > 0 {
 			err = t.upload(piece)
 		}
-		if err == nil && ended {
+		switch {
+		case err != nil:
+		case ended:
 			err = t.endUpload(x.stream.Trailer())
+		default:
+			err = x.siphonUpload(t)
 		}
 		if err != nil {
 			// An answer may finish without the rest, but a stream would wait for ever.
@@ -161,6 +169,13 @@ func (u *upload) run(x *exchange, t trip, next func() ([]byte, error)) {
 			}
 			return
 		}
+	}
+}
+
+// noteAnswer does nothing for a nil upload.
+func (u *upload) noteAnswer() {
+	if u != nil {
+		u.answerMoved.Store(true)
 	}
 }
 

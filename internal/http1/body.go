@@ -51,6 +51,21 @@ func (b *BodyReader) Reset(length int64, chunked bool) {
 // Done reports whether the whole body has been read.
 func (b *BodyReader) Done() bool { return b.state == ended }
 
+// Unframed returns how much is left of a body of known length, or else zero.
+func (b *BodyReader) Unframed() int64 {
+	if b.state != counted {
+		return 0
+	}
+	return b.left
+}
+
+// Skip stands for feeding n of the Unframed bytes.
+func (b *BodyReader) Skip(n int64) {
+	if b.left -= n; b.left == 0 {
+		b.state = ended
+	}
+}
+
 // Closed tells the reader that the input has ended. It returns io.EOF if that
 // ends the body, and io.ErrUnexpectedEOF if it cuts the body short.
 func (b *BodyReader) Closed() error {

@@ -75,7 +75,7 @@ func (r *Response) HasBody(req *Request) bool {
 type Body interface {
 	// Next waits for the next piece, which is valid until the following call.
 	// The piece is empty if only framing came. Next returns io.EOF at the end,
-	// with or without a last piece.
+	// with or without a last piece, which then lasts as long as the stream.
 	Next() ([]byte, error)
 	// Trailer is valid once Next has returned io.EOF.
 	Trailer() Header

@@ -53,6 +53,9 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 	return c.copyFile(file, offset, length)
 }
 
+// Siphon takes nothing, since only Linux has splice.
+func (*Conn) Siphon(*Conn, int64, func(int64)) error { return nil }
+
 // Unacknowledged returns how much of what was sent the kernel still holds.
 func (c *Conn) Unacknowledged() int {
 	n, _ := unix.GetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_NWRITE) // fails only for a bad descriptor
