@@ -23,14 +23,18 @@ const (
 	indexHTTPS         = 7
 	indexStatus        = 8
 	indexFirstRegular  = 15
+	indexAuthorization = 23
 	indexContentLength = 28
+	indexCookie        = 32
 	indexLast          = 61
 )
 
 // The first bits of a representation (RFC 7541 6).
 const (
 	indexedField    = 0x80
+	indexingLiteral = 0x40
 	tableSizeUpdate = 0x20
+	huffmanCoded    = 0x80 // of a string
 )
 
 type staticName struct {

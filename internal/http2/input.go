@@ -47,8 +47,9 @@ type input struct {
 	// joined holds bytes that came in more than one read.
 	joined []byte
 	// source shows the framer the bytes that it is to parse next.
-	source  bytes.Reader
-	decoder *hpack.Decoder
+	source      bytes.Reader
+	decoder     *hpack.Decoder
+	credentials credentials
 	// target receives the decoder's fields.
 	target *section
 	// spare takes a block before its stream is looked up, and is then swapped
@@ -77,14 +78,16 @@ type block struct {
 
 func (in *input) init() {
 	in.timed = true
-	in.decoder = hpack.NewDecoder(headerTableSize, func(field hpack.HeaderField) {
-		if in.trims {
-			field.Value = strings.Trim(field.Value, " \t")
-		}
-		if in.target.add(field); in.target.fault != nil {
-			in.decoder.SetEmitEnabled(false)
-		}
-	})
+	in.decoder = hpack.NewDecoder(headerTableSize, in.addField)
+}
+
+func (in *input) addField(field hpack.HeaderField) {
+	if in.trims {
+		field.Value = strings.Trim(field.Value, " \t")
+	}
+	if in.target.add(field); in.target.fault != nil {
+		in.decoder.SetEmitEnabled(false)
+	}
 }
 
 // decode reads a whole block into target.
@@ -92,12 +95,28 @@ func (in *input) decode(block []byte, target *section) error {
 	target.reset()
 	in.target = target
 	in.decoder.SetEmitEnabled(true)
-	_, err := in.decoder.Write(block)
+	err := in.decodeFields(block)
 	in.target = nil
 	if err != nil || in.decoder.Close() != nil {
 		return errCompression
 	}
 	return nil
+}
+
+func (in *input) decodeFields(block []byte) error {
+	for {
+		before, literal, after, found := cutCredential(block)
+		if _, err := in.decoder.Write(before); err != nil || !found {
+			return err
+		}
+		if block = after; in.decoder.EmitEnabled() {
+			field, err := in.credentials.recall(literal)
+			if err != nil {
+				return err
+			}
+			in.addField(field)
+		}
+	}
 }
 
 var spareSections = sync.Pool{New: func() any { return new(section) }}
