@@ -158,7 +158,7 @@ func (p *transport) dial(u *upstream) (*http1Trip, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &http1Trip{conn: conn, home: p, setup: u}, nil
+	return newHTTP1Trip(conn, p, u), nil
 }
 
 // open connects to the node, and offers it the protocols if that is by TLS.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,16 @@ type http1Trip struct {
 	interim    bool // the last head was a 1xx
 	answered   bool // the final head has come
 	aborted    atomic.Bool
+}
+
+// spentTrips keeps the memory for an answer's head, since some nodes close
+// every connection.
+var spentTrips = sync.Pool{New: func() any { return new(http1Trip) }}
+
+func newHTTP1Trip(conn *sock.Conn, home *transport, setup *upstream) *http1Trip {
+	t := spentTrips.Get().(*http1Trip)
+	t.conn, t.home, t.setup = conn, home, setup
+	return t
 }
 
 func (t *http1Trip) send(r *message.Request, body []byte, whole bool, timeout time.Duration) error {
@@ -187,6 +198,8 @@ func (t *http1Trip) end(now time.Time) {
 	// Bytes beyond the answer would be taken for the next client's.
 	if !t.sent || !t.answered || !t.body.Done() || t.answer.Close || t.conn.Buffered() > 0 || t.aborted.Load() {
 		t.conn.Close()
+		*t = http1Trip{answer: t.answer}
+		spentTrips.Put(t)
 		return
 	}
 	t.conn.Release()

@@ -51,8 +51,11 @@ func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
 	var peer netip.Addr
 	var errno syscall.Errno
 	err := a.raw.Read(func(listener uintptr) bool {
+		woken := errno == syscall.EAGAIN // The last call found nobody, so somebody has come.
 		for errno = syscall.ECONNABORTED; errno == syscall.ECONNABORTED; {
-			fd, peer, errno = accept(int(listener))
+			if errno = syscall.EAGAIN; woken || mayAccept(int(listener)) {
+				fd, peer, errno = accept(int(listener))
+			}
 		}
 		a.caughtUp = a.caughtUp || errno == syscall.EAGAIN
 		return errno != syscall.EAGAIN

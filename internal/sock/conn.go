@@ -33,6 +33,7 @@ var (
 // Conn is a connection.
 type Conn struct {
 	fd     int     // valid until Close
+	serial int32   // given by the poller
 	secure *secure // nil for cleartext
 	// accepted is set if the peer made the connection.
 	accepted bool

@@ -74,8 +74,7 @@ func (t target) dial(ctx context.Context, timeout time.Duration) (*Conn, error) 
 		return nil, err
 	}
 	if t.family != unix.AF_UNIX {
-		setOption(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-		c.tuneLater = tuneRemote
+		c.nagles, c.tuneLater = true, tuneRemote
 		if t.ip.Addr().IsLoopback() {
 			c.tuneLater = tuneLocal
 		}

@@ -24,6 +24,24 @@ func TestASocketThatReachesItselfIsNoticed(t *testing.T) {
 	}
 }
 
+func TestOnlyAFirstSmallWriteIsLeftToNagle(t *testing.T) {
+	t.Parallel()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer l.Close()
+	for _, sizes := range [][]int{{1, 1}, {maxLetter + 1}} {
+		c, err := Dial(t.Context(), "tcp", l.Addr().String(), generous)
+		check(t, err)
+		for _, size := range sizes {
+			check(t, c.Send(make([]byte, size)))
+		}
+		if on, err := unix.GetsockoptInt(c.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY); on == 0 {
+			t.Errorf("writes of %v bytes were held back: %v", sizes, err)
+		}
+		c.Close()
+	}
+}
+
 func TestALongWaitForANodeHasKeepAlive(t *testing.T) {
 	t.Parallel()
 	l, err := net.Listen("tcp", "127.0.0.1:0")

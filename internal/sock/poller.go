@@ -3,6 +3,7 @@ package sock
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hlb/hlb/internal/cores"
@@ -33,6 +34,7 @@ var poller = newPoller()
 type socketPoller struct {
 	queue   *eventQueue
 	started sync.Once
+	serials atomic.Int32
 	outbox  outbox
 	// These belong to the poller's goroutine.
 	pacer pacer
@@ -65,18 +67,16 @@ func (p *socketPoller) add(c *Conn) error {
 		p.ring = newRing()
 		go p.queue.whenever(p.serve)
 	})
+	c.serial = p.serials.Add(1)
 	p.set(c.fd, c)
-	err := p.queue.add(c.fd)
+	err := p.queue.add(c)
 	if err != nil {
-		p.set(c.fd, nil)
+		p.remove(c)
 	}
 	return err
 }
 
-func (p *socketPoller) remove(c *Conn) {
-	p.queue.remove(c.fd)
-	p.set(c.fd, nil)
-}
+func (p *socketPoller) remove(c *Conn) { p.set(c.fd, nil) }
 
 func (p *socketPoller) set(fd int, c *Conn) {
 	p.mu.Lock()
@@ -151,7 +151,7 @@ func (p *socketPoller) collect() (more bool) {
 	p.round = p.round[:0]
 	events := p.queue.take()
 	for i := range events {
-		if fd, what := meaning(&events[i]); p.conns[fd] != nil {
+		if fd, what := meaning(&events[i]); p.conns[fd] != nil && concerns(&events[i], p.conns[fd]) {
 			p.round = append(p.round, report{p.conns[fd], what})
 		}
 	}

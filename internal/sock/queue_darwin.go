@@ -17,11 +17,11 @@ func newEventQueue() (*eventQueue, error) {
 	return &eventQueue{fd: fd}, os.NewSyscallError("kqueue", err)
 }
 
-func (q *eventQueue) add(fd int) error       { return q.filter(fd, unix.EVFILT_READ) }
-func (q *eventQueue) addWrites(fd int) error { return q.filter(fd, unix.EVFILT_WRITE) }
+func (q *eventQueue) add(c *Conn) error       { return q.filter(c.fd, unix.EVFILT_READ) }
+func (q *eventQueue) addWrites(c *Conn) error { return q.filter(c.fd, unix.EVFILT_WRITE) }
 
-// remove leaves it to the closing of the descriptor.
-func (*eventQueue) remove(int) {}
+// concerns is always true, since closing a descriptor takes its events away.
+func concerns(*unix.Kevent_t, *Conn) bool { return true }
 
 func (q *eventQueue) filter(fd, kind int) error {
 	var change [1]unix.Kevent_t

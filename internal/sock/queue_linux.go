@@ -23,19 +23,20 @@ func newEventQueue() (*eventQueue, error) {
 
 const readEvents = unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET
 
-func (q *eventQueue) add(fd int) error { return q.control(unix.EPOLL_CTL_ADD, fd, readEvents) }
+func (q *eventQueue) add(c *Conn) error { return q.control(unix.EPOLL_CTL_ADD, c, readEvents) }
 
-func (q *eventQueue) addWrites(fd int) error {
-	return q.control(unix.EPOLL_CTL_MOD, fd, readEvents|unix.EPOLLOUT)
+func (q *eventQueue) addWrites(c *Conn) error {
+	return q.control(unix.EPOLL_CTL_MOD, c, readEvents|unix.EPOLLOUT)
 }
 
-// remove is needed because a child that is being started shares the socket, which
-// then outlives its descriptor.
-func (q *eventQueue) remove(fd int) { _ = q.control(unix.EPOLL_CTL_DEL, fd, 0) }
-
-func (q *eventQueue) control(op, fd int, events uint32) error {
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(q.fd, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
+func (q *eventQueue) control(op int, c *Conn, events uint32) error {
+	event := unix.EpollEvent{Events: events, Fd: int32(c.fd), Pad: c.serial}
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(q.fd, op, c.fd, &event))
 }
+
+// concerns tells a descriptor's owner from an earlier one. A socket leaves the
+// queue when it is closed, but a child that is being started holds it open.
+func concerns(event *unix.EpollEvent, c *Conn) bool { return event.Pad == c.serial }
 
 // whenever calls serve each time that events come, and never returns. It waits
 // in the runtime's poller, so it holds no thread and starves no other socket.

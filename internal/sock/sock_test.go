@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hlb/hlb/internal/certs/certtest"
 	"github.com/hlb/hlb/internal/workers"
 )
@@ -292,6 +294,28 @@ func TestASecondCloseLeavesTheDescriptorsNextOwnerAlone(t *testing.T) {
 	say(peer, "x")
 	if input, err := c.Peek(generous); string(input) != "x" {
 		t.Errorf("got %q, %v", input, err)
+	}
+}
+
+// A child that is being started shares every socket, as the duplicate does here.
+func TestASocketThatOutlivesItsDescriptorDoesNotSpeakForTheNext(t *testing.T) {
+	old, oldPeer := pair(t)
+	other, peer := pair(t)
+	shared, err := unix.Dup(old.fd)
+	check(t, err)
+	defer closeSocket(shared)
+	old.Close()
+	fd, err := unix.FcntlInt(uintptr(other.fd), unix.F_DUPFD_CLOEXEC, old.fd)
+	if check(t, err); fd != old.fd {
+		t.Fatalf("descriptor %d was not free", old.fd)
+	}
+	next, err := newConn(fd, true)
+	check(t, err)
+	defer next.Close()
+	oldPeer.Close()
+	say(peer, "later")
+	if _, err := next.Peek(generous); err != nil || next.peerEnded.Load() {
+		t.Errorf("its peer seems to have left (%v)", err)
 	}
 }
 

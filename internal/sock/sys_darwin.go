@@ -29,6 +29,8 @@ func send(fd int, first, _ []byte, _ int) (int, syscall.Errno) {
 
 const keepAliveIdle = unix.TCP_KEEPALIVE
 
+func mayAccept(int) bool { return true }
+
 func accept(listener int) (_ int, peer netip.Addr, _ syscall.Errno) {
 	// No process may be started between the accept and the flag.
 	syscall.ForkLock.RLock()

@@ -49,12 +49,15 @@ func setOption(fd, level, name int, value int32) {
 
 const keepAliveIdle = unix.TCP_KEEPIDLE
 
-func accept(listener int) (_ int, peer netip.Addr, errno syscall.Errno) {
-	// accept4 builds a whole socket before it looks at the queue.
+// mayAccept is worth its call, since accept4 builds a whole socket before it
+// looks at the queue.
+func mayAccept(listener int) bool {
 	waiting, noWait := unix.PollFd{Fd: int32(listener), Events: unix.POLLIN}, unix.Timespec{}
-	if n, _, _ := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0); n == 0 {
-		return 0, peer, unix.EAGAIN
-	}
+	n, _, _ := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&waiting)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+	return n != 0
+}
+
+func accept(listener int) (_ int, peer netip.Addr, errno syscall.Errno) {
 	var address unix.RawSockaddrInet6
 	size := uint32(unix.SizeofSockaddrInet6)
 	fd, _, errno := syscall.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener),

@@ -26,6 +26,9 @@ type writer struct {
 	lateErr     error
 	// watchesRoom is set once the poller has been asked about writing.
 	watchesRoom bool
+	// nagles is set until Nagle's algorithm is turned off. It cannot hold back a
+	// first small write, which is all that a short connection makes.
+	nagles bool
 }
 
 // SetWriteTimeout bounds how long the peer may take none of what is written.
@@ -82,6 +85,10 @@ func (c *Conn) CatchUp() error {
 
 func (c *Conn) send(first, second []byte) error {
 	c.behind.Lock()
+	if c.nagles && !c.spent.Load() && (c.sent > 0 || len(first)+len(second) > maxLetter) {
+		c.nagles = false
+		setOption(c.fd, syscall.IPPROTO_TCP, syscall.TCP_NODELAY, 1)
+	}
 	err, flags := c.writeFault(), 0
 	if c.closing.Load() {
 		flags = sendMore
@@ -141,7 +148,7 @@ func (c *Conn) untilSent(length int64, timeout time.Duration, call func() (int, 
 func (c *Conn) awaitRoom(deadline instant) (last bool, err error) {
 	if !c.watchesRoom {
 		c.watchesRoom = true
-		if err := poller.queue.addWrites(c.fd); err != nil {
+		if err := poller.queue.addWrites(c); err != nil {
 			return true, err
 		}
 	}
