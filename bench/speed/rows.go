@@ -2,7 +2,6 @@ package speed
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/hlb/hlb/bench/load"
 	"github.com/hlb/hlb/bench/rig"
@@ -70,11 +69,11 @@ var headlineRows = []row{
 	}, {
 		name: "post", title: "16 KB POSTs over TLS", goal: 1.25,
 		setup: setup{TLS: true, LongHeads: true}, measure: flatOut,
-		request: load.Request{Path: smallPath, Body: load.Listing, Want: len(load.Small)},
+		request: post(load.Listing),
 	}, {
 		name: "large", title: "1 MiB answers over TLS", goal: 1.5,
 		setup: setup{TLS: true, Bulk: true, Connections: 16}, measure: flatOut,
-		request: load.Request{Path: "/large", Want: len(load.Large)},
+		request: getLarge,
 	}, {
 		name: "handshake", title: "A full TLS handshake and one request", goal: 1.1,
 		setup: setup{TLS: true, Connections: 16}, measure: flatOut,
@@ -138,47 +137,58 @@ var trafficRows = []row{
 	}, {
 		name: "upload", title: "8 MiB uploads over TLS",
 		setup: setup{TLS: true, Bulk: true, Connections: 4}, measure: flatOut,
-		request: load.Request{Path: smallPath, Body: make([]byte, 8<<20), Want: len(load.Small)},
+		request: post(make([]byte, 8<<20)),
 	}, {
 		name: "headers", title: "8 KB of request headers",
 		setup: setup{LongHeads: true}, measure: flatOut,
-		request: load.Request{Path: smallPath, Header: longHeader(), Want: len(load.Small)},
+		request: getWith(longHeader()),
+	}, {
+		name: "headers-h2", title: "The same over HTTP/2",
+		setup: setup{TLS: true, LongHeads: true}, measure: overHTTP2At(0), request: getWith(longHeader()),
+	}, {
+		name: "token-h2", title: "A web app's headers and token over HTTP/2",
+		setup: setup{TLS: true}, measure: overHTTP2At(0), request: getWith(webAppHeader),
 	},
 }
 
-// longHeader is a large cookie, a token and thirty short lines: 8 KB in all.
-func longHeader() []string {
-	lines := []string{"Cookie: session=" + strings.Repeat("c", 4000), "Authorization: Bearer " + strings.Repeat("t", 1500)}
-	for i := range 30 {
-		lines = append(lines, fmt.Sprintf("X-Context-%02d: %s", i, strings.Repeat("v", 66)))
-	}
-	return lines
-}
-
-var (
-	getListing = load.Request{Path: "/listing", Want: len(load.Listing)}
-	getChunked = load.Request{Path: "/chunked", Want: len(load.Listing)}
-	getLarge   = load.Request{Path: "/large", Want: len(load.Large)}
-)
-
-func post(body []byte) load.Request {
-	return load.Request{Path: smallPath, Body: body, Want: len(load.Small)}
-}
-
 var bodyRows = []row{
-	{name: "listing", title: "16 KB answers over TLS", setup: setup{TLS: true, Bulk: true}, measure: flatOut, request: getListing},
-	{name: "chunked", title: "The same in chunks of 1 KB", setup: setup{TLS: true, Bulk: true}, measure: flatOut, request: getChunked},
-	{name: "listing-h2", title: "16 KB answers over HTTP/2", setup: setup{TLS: true, Bulk: true}, measure: overHTTP2At(0), request: getListing},
-	{name: "large-plain", title: "1 MiB answers, plain", setup: setup{Bulk: true, Connections: 16}, measure: flatOut, request: getLarge},
-	{name: "large-h2", title: "1 MiB answers over HTTP/2", setup: setup{TLS: true, Bulk: true, Connections: 16}, measure: overHTTP2At(0), request: getLarge},
-	{name: "large-h3", title: "1 MiB answers over HTTP/3", setup: setup{TLS: true, HTTP3: true, Bulk: true, Connections: 16}, measure: flatOut, request: getLarge},
-	{name: "post-small", title: "Small POSTs over TLS", setup: setup{TLS: true}, measure: flatOut, request: post(load.Small)},
-	{name: "post-small-h2", title: "Small POSTs over HTTP/2", setup: setup{TLS: true}, measure: overHTTP2At(0), request: post(load.Small)},
-	{name: "post-h2", title: "16 KB POSTs over HTTP/2", setup: setup{TLS: true, LongHeads: true}, measure: overHTTP2At(0), request: post(load.Listing)},
-	{name: "post-200k", title: "200 KB POSTs over TLS", setup: setup{TLS: true, Bulk: true, Connections: 32}, measure: flatOut, request: post(load.Large[:200<<10])},
-	{name: "upload-plain", title: "1 MiB uploads, plain", setup: setup{Bulk: true, Connections: 16}, measure: flatOut, request: post(load.Large)},
-	{name: "upload-h2", title: "1 MiB uploads over HTTP/2", setup: setup{TLS: true, Bulk: true, Connections: 16}, measure: overHTTP2At(0), request: post(load.Large)},
-	{name: "headers-h2", title: "8 KB of request headers over HTTP/2", setup: setup{TLS: true, LongHeads: true}, measure: overHTTP2At(0), request: load.Request{Path: smallPath, Header: longHeader(), Want: len(load.Small)}},
+	{
+		name: "listing", title: "16 KB answers over TLS",
+		setup: setup{TLS: true, Bulk: true}, measure: flatOut, request: getListing,
+	}, {
+		name: "chunked", title: "The same in chunks of 1 KB",
+		setup: setup{TLS: true, Bulk: true}, measure: flatOut, request: getChunked,
+	}, {
+		name: "listing-h2", title: "16 KB answers over HTTP/2",
+		setup: setup{TLS: true, Bulk: true}, measure: overHTTP2At(0), request: getListing,
+	}, {
+		name: "large-plain", title: "Plain 1 MiB answers",
+		setup: setup{Bulk: true, Connections: 16}, measure: flatOut, request: getLarge,
+	}, {
+		name: "large-h2", title: "1 MiB answers over HTTP/2",
+		setup: setup{TLS: true, Bulk: true, Connections: 16}, measure: overHTTP2At(0), request: getLarge,
+	}, {
+		name: "large-h3", title: "1 MiB answers over HTTP/3",
+		setup: setup{TLS: true, HTTP3: true, Bulk: true, Connections: 16}, measure: flatOut, request: getLarge,
+	}, {
+		name: "post-small", title: "Small POSTs over TLS",
+		setup: setup{TLS: true}, measure: flatOut, request: post(load.Small),
+	}, {
+		name: "post-small-h2", title: "Small POSTs over HTTP/2",
+		setup: setup{TLS: true}, measure: overHTTP2At(0), request: post(load.Small),
+	}, {
+		name: "post-h2", title: "16 KB POSTs over HTTP/2",
+		setup: setup{TLS: true, LongHeads: true}, measure: overHTTP2At(0), request: post(load.Listing),
+	}, {
+		name: "post-200k", title: "200 KB POSTs over TLS",
+		setup: setup{TLS: true, Bulk: true, Connections: 32}, measure: flatOut, request: post(load.Large[:200<<10]),
+	}, {
+		name: "upload-plain", title: "Plain 1 MiB uploads",
+		setup: setup{Bulk: true, Connections: 16}, measure: flatOut, request: post(load.Large),
+	}, {
+		name: "upload-h2", title: "1 MiB uploads over HTTP/2",
+		setup: setup{TLS: true, Bulk: true, Connections: 16}, measure: overHTTP2At(0), request: post(load.Large),
+	},
 }
 
 var featureRows = []row{
