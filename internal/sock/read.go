@@ -22,6 +22,8 @@ type reader struct {
 	// large has a bit for each of the last reads that would have filled a small
 	// buffer. The poller leaves such a connection to read for itself.
 	large uint8
+	// siphoned keeps the next read small, so that it leaves any bulk to the next siphon.
+	siphoned bool
 	// readErr is how the input ended.
 	readErr error
 }
@@ -135,6 +137,9 @@ func (c *Conn) awaitInput(deadline instant) (last bool, err error) {
 func (c *Conn) receive() {
 	if len(c.input.data) == 0 && c.readErr == nil {
 		c.input.drop() // It may be a small one.
+		if c.siphoned {
+			c.input.borrowed = takeSmallBuffer()
+		}
 		read := transfer{conn: c, bytes: c.input.space()}
 		read.perform(receiving)
 		c.settle(&read)
@@ -148,7 +153,7 @@ func (c *Conn) settle(read *transfer) {
 	n := read.moved
 	if n > 0 {
 		c.input.data, c.undrained = read.bytes[:n], n == len(read.bytes) || c.peerEnded.Load()
-		c.large <<= 1
+		c.large, c.siphoned = c.large<<1, false
 		if n >= smallRead {
 			c.large |= 1
 		}
