@@ -40,15 +40,16 @@ func (c *credentials) recall(r representation) (hpack.HeaderField, error) {
 	return hpack.HeaderField{Name: name, Value: last.value}, nil
 }
 
-// cutCredential splits a block around the first credential that follows some
-// other field. Without one, before is the whole block, faults and all.
-func cutCredential(block []byte) (before []byte, _ representation, after []byte, found bool) {
+// cutCredential splits a block around its next credential. Without one, before
+// is the whole block, faults and all. The decoder must see a block's first field,
+// since it allows a size update only before that.
+func cutCredential(block []byte, begun bool) (before []byte, _ representation, after []byte, found bool) {
 	for rest := block; len(rest) > minCredential; {
 		r, next := cutRepresentation(rest)
-		if r.isCredential() && len(rest) < len(block) {
+		if r.isCredential() && begun {
 			return block[:len(block)-len(rest)], r, next, true
 		}
-		rest = next
+		rest, begun = next, true
 	}
 	return block, representation{}, nil, false
 }

@@ -77,6 +77,20 @@ func TestRememberingCredentialsChangesNoField(t *testing.T) {
 	}
 }
 
+func TestCredentialsAreRememberedSideBySide(t *testing.T) {
+	var block bytes.Buffer
+	encoder, token := hpack.NewEncoder(&block), strings.Repeat("eyJh9_Zk", 100)
+	for _, name := range []string{"accept", "cookie", "authorization"} {
+		_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: token, Sensitive: true})
+	}
+	var in input
+	in.init()
+	err := in.decode(block.Bytes(), new(section))
+	if got := in.credentials; err != nil || got.cookie.value != token || got.authorization.value != token {
+		t.Errorf("it remembers %q and %q (%v)", got.cookie.value, got.authorization.value, err)
+	}
+}
+
 func FuzzCredentials(f *testing.F) {
 	for pair := range slices.Chunk(someBlocks(rand.New(rand.NewPCG(3, 4)), 40), 2) {
 		f.Add(pair[0], pair[1])

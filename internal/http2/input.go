@@ -104,8 +104,8 @@ func (in *input) decode(block []byte, target *section) error {
 }
 
 func (in *input) decodeFields(block []byte) error {
-	for {
-		before, literal, after, found := cutCredential(block)
+	for begun := false; ; begun = true {
+		before, literal, after, found := cutCredential(block, begun)
 		if _, err := in.decoder.Write(before); err != nil || !found {
 			return err
 		}
