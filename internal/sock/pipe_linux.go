@@ -15,10 +15,17 @@ const maxPipes, pipeSize = 8, 512 << 10
 type pipe struct{ in, out int }
 
 var (
-	pipesInUse = semaphore.NewWeighted(maxPipes)
+	pipesInUse = semaphore.NewWeighted(affordablePipes())
 	idlePipes  = make(chan pipe, maxPipes)
 	pipeExpiry = time.AfterFunc(math.MaxInt64, closeIdlePipes)
 )
+
+// affordablePipes leaves a low limit on descriptors to the connections.
+func affordablePipes() int64 {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only for a bad argument
+	return int64(min(maxPipes, limit.Cur/512))
+}
 
 func takePipe() (_ pipe, found bool) {
 	if !pipesInUse.TryAcquire(1) {

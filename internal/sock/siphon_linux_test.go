@@ -56,7 +56,7 @@ func TestASiphonThatFailsLeavesNothingForTheNext(t *testing.T) {
 		stuff(t, stalled)
 		stalled.SetWriteTimeout(NoWait)
 		var err error
-		for err == nil { // The kernel may yet make a little room.
+		for try := 0; err == nil && try < 100; try++ { // The kernel may yet make a little room.
 			err = stalled.Siphon(piledUp(t, text[1:]), 1<<30, func(int64) {})
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
