@@ -13,6 +13,7 @@ const (
 	retireGrace = 2 * time.Second
 	// moveWindow spreads the streams out, so their clients do not return together.
 	moveWindow = 2 * time.Second
+	cutGrace   = time.Second
 	retireTick = 20 * time.Millisecond
 )
 
@@ -62,10 +63,19 @@ func (s *Server) retireSome(began time.Time) bool {
 }
 
 // Cut ends all that is left, and returns how many requests and streams that was.
+// It gives them a moment to write their log lines.
 func (s *Server) Cut() (requests int) {
+	requests = s.cutAll()
+	for began := time.Now(); s.Connections() > 0 && time.Since(began) < cutGrace; {
+		time.Sleep(retireTick)
+	}
+	return requests
+}
+
+func (s *Server) cutAll() (requests int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.cut = true
+	s.cut.Store(true)
 	for c := range s.clients {
 		requests += int(max(0, c.active.Load()))
 	}
@@ -86,7 +96,7 @@ func (s *Server) enlist(work drain.Work, isStream bool) {
 	if isStream {
 		s.streams[work] = struct{}{}
 	}
-	if s.cut {
+	if s.cut.Load() {
 		work.Interrupt(drain.Cut)
 	}
 }

@@ -44,7 +44,7 @@ type Server struct {
 	waiting map[drain.Work]struct{}
 	// streams holds the WebSockets and event streams that have not been moved.
 	streams  map[drain.Work]struct{}
-	cut      bool
+	cut      atomic.Bool // set under mu
 	lastShed time.Time
 }
 
@@ -113,7 +113,7 @@ func (s *Server) admit(c *client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clients[c] = struct{}{}
-	if s.cut {
+	if s.cut.Load() {
 		c.front.cut()
 	}
 }

@@ -160,7 +160,7 @@ func (x *exchange) clientFault(err error, otherwise *fault) *fault {
 		return f
 	}
 	switch {
-	case x.signals.has(signalCut):
+	case x.signals.has(signalCut), x.client.server.cut.Load():
 		return faultDrainCut
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return faultClientTimeout

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"testing"
+
+	"github.com/hlb/hlb/internal/traffic"
 )
 
 // bulk is long enough to pile up in a socket, which is when it is siphoned.
@@ -52,6 +54,19 @@ func TestABulkAnswerThatIsCutNeverLooksComplete(t *testing.T) {
 	})})
 	if g := r.dial().say(get("/")).answer(); g.err == nil || g.body != bulk[:len(bulk)-1] {
 		t.Errorf("%d bytes came, and then %v", len(g.body), g.err)
+	}
+}
+
+func TestADownloadThatIsCutAtShutdownIsLoggedAsSuch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, []string{rawNode(t, func(w *wire) {
+		w.head()
+		w.say(bulkHead(200) + bulk)
+	})})
+	r.dial().say(get("/")).head()
+	r.server.Cut()
+	if line := r.logged(); line["reason"] != traffic.DrainCut.String() {
+		t.Errorf("logged %v", line)
 	}
 }
 

@@ -155,7 +155,7 @@ func TestShutdownLetsRequestsFinish(t *testing.T) {
 func TestShutdownCutsAtItsDeadlineAndSaysSo(t *testing.T) {
 	t.Parallel()
 	a := NewApp(t, "a")
-	p := Start(t, Pool("api", `drain_timeout = "200ms"`, a)+Site)
+	p := Start(t, Pool("api", `drain_timeout = "200ms"`, a)+Site+"\n"+`log { access = "access.log" }`)
 	hang(t, p, a)
 	openWebSocket(t, p) // and never answers the Close frame
 	p.Signal(syscall.SIGTERM)
@@ -164,6 +164,9 @@ func TestShutdownCutsAtItsDeadlineAndSaysSo(t *testing.T) {
 	}
 	if log := p.Log(); !strings.Contains(log, `"node":"a","requests":1`) || !strings.Contains(log, `"msg":"stopped"`) {
 		t.Error("the log does not say what was cut")
+	}
+	if lines, _ := os.ReadFile(p.Path("access.log")); !strings.Contains(string(lines), "drain_cut") {
+		t.Errorf("the access log has only %q", lines)
 	}
 }
 
