@@ -51,11 +51,13 @@ func (a *Acceptor) Accept() (*Conn, netip.Addr, error) {
 	var peer netip.Addr
 	var errno syscall.Errno
 	err := a.raw.Read(func(listener uintptr) bool {
-		woken := errno == syscall.EAGAIN // The last call found nobody, so somebody has come.
-		for errno = syscall.ECONNABORTED; errno == syscall.ECONNABORTED; {
-			if errno = syscall.EAGAIN; woken || mayAccept(int(listener)) {
+		// After a call that found nobody, the next comes only once somebody has.
+		if errno == syscall.EAGAIN || mayAccept(int(listener)) {
+			for errno = syscall.ECONNABORTED; errno == syscall.ECONNABORTED; {
 				fd, peer, errno = accept(int(listener))
 			}
+		} else {
+			errno = syscall.EAGAIN
 		}
 		a.caughtUp = a.caughtUp || errno == syscall.EAGAIN
 		return errno != syscall.EAGAIN
